@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from autodev.agents.workspace.checkout import Checkout
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import LARGEST_ANSWER, GitError, write_atomically
-from autodev.agents.workspace.locks import locked, try_lock
+from autodev.agents.workspace.locks import locked, run_uninterrupted, try_lock
 from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
 
@@ -53,7 +53,7 @@ class Workspaces:
         folder, worktree = self._folder(name), self._worktree(name)
 
         async def build() -> Checkout:
-            await asyncio.to_thread(worktree.prepare, mirror.path, commit)
+            await run_uninterrupted(lambda: worktree.prepare(mirror.path, commit))
             origin, conflicts = tree, list[str]()
             if other := merge or revert:
                 await worktree.lay_out(tree)

@@ -99,9 +99,10 @@ async def test_glances_thin_out_with_age_and_the_reminder_comes_on_time(world):
         await world.wait(HOUR / 4)
     assert len(glances(world)) == 1
     await world.wait(week_ends - world.clock.now() - 1)
-    assert world.said(pull) == []
+    assert (world.said(pull), rest_reads(world)) == ([], [])
     await world.wait(2)
     assert len(world.said(pull)) == 1
+    assert any(read.path.endswith("/check-runs") for read in rest_reads(world))  # The weekly full look.
 
 
 async def test_running_ci_and_an_approval_cost_no_full_look(world):

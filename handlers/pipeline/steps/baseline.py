@@ -62,5 +62,7 @@ async def _run_missing(ctx: StepContext, name: str, used: Recipe, baseline: Base
         for suite in used.suites([]):
             if (key := run_key(tree, suite.id)) not in baseline.runs:
                 checkout = await runtime.workspaces.checkout(name, ctx.mirror, base)
-                run = await run_suite(used.environment.sandbox, checkout, suite, runtime.settings.test_seconds)
+                # Without a sandbox, commands take turns, so a base that hangs would hold up the planner's.
+                seconds = min(runtime.settings.test_seconds, 2 * LONG_SECONDS)
+                run = await run_suite(used.environment.sandbox, checkout, suite, seconds)
                 baseline.runs |= {key: run} if run.finished else {}

@@ -81,7 +81,8 @@ async def _wait_on(ctx: StepContext, glance: TaskGlance) -> Outcome | None:
     if timing.polls_ci(state, data, settings, ctx.now) and glance.is_running(data):
         await take_messages(ctx)
         return ctx.go(state, wait=settings.ci_poll_seconds)
-    if timing.rests(state, data) and glance.is_unchanged(data) and glance.pull.conflicts is False:
+    is_recent = ctx.now - data.work.active_at < decisions.REMIND_AFTER  # A weekly full look finds what glances miss.
+    if is_recent and timing.rests(state, data) and glance.is_unchanged(data) and glance.pull.conflicts is False:
         await take_messages(ctx)
         return await wait(ctx, decisions.hand_over(data))
     return None
