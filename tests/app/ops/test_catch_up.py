@@ -116,7 +116,7 @@ async def test_a_backlog_that_meets_a_rate_limit_is_fetched_once_and_tokens_are_
     issue = polled.repo.open_issue("First")
     issue.label(*(f"other {number}" for number in range(25)), "wanted")
     await polled.poll()
-    assert polled.github.requests[-1].status == 403
+    assert [each for each in polled.github.requests if each.matches("GET", "/app/hook/")][-1].status == 403
     assert await polled.harness.service.github.repositories(polled.repo.installation.id)
     await polled.poll(180)
     assert (polled.heard, polled.asked(r"/\d+")) == (["First", "wanted"], 27 + 2)

@@ -146,7 +146,7 @@ async def test_one_live_task_for_a_subject_and_one_run_for_a_cause(harness):
     started = await asyncio.gather(*(start(harness, 1, 1, 1, cause=f"label {n}") for n in range(5)))
     [task] = filter(None, started)
     await harness.service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
-    assert (await start(harness, 1, 1, 1, cause="label 0")).state == "CANCELLED"
+    assert (await start(harness, 1, 1, 1, cause=f"label {started.index(task)}")).state == "CANCELLED"
     again = await start(harness, 1, 1, 1, cause="retry")
     assert (again.id, again.run) == (task.id, 2)
     assert not await harness.service.tasks.end(

@@ -44,9 +44,16 @@ async def test_waiting_writes_share_a_commit_and_fail_alone(database):
             db.execute(schema.records.insert().values(owner="test", name="0", value=0))
         return number
 
-    assert await asyncio.gather(*(database.write(store, n) for n in range(50))) == list(range(50))
+    def store_all(db, numbers):
+        return [store(db, number) for number in numbers]
+
+    def write(number):
+        """On PostgreSQL only the writes that ask for it share a commit, since a batch holds all their locks."""
+        return database.write_among(store_all, number) if database.shared else database.write(store, number)
+
+    assert await asyncio.gather(*map(write, range(50))) == list(range(50))
     assert len(commits) == 1
-    results = await asyncio.gather(*(database.write(store, n) for n in range(50, 56)), return_exceptions=True)
+    results = await asyncio.gather(*map(write, range(50, 56)), return_exceptions=True)
     assert [type(result) for result in results] == [int, int, ValueError, int, sa.exc.IntegrityError, int]
     assert set((await Storage(database, Clock(), "test").items()).values()) == set(range(56)) - {52, 54}
 
