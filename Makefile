@@ -28,7 +28,7 @@ sweep: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m 'needs_tools or slow'
 	$(BIN)/pytest -n auto --dist worksteal -m slow --database postgres -k 'test_crashes and after'
 
-# Needs a quiet machine, wrk, npm and PostgreSQL. See docs/develop/benchmarks.md.
+# Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
 bench: .venv/installed-dev
 	$(BIN)/pip install --quiet pypi-simple
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.speed $(ONLY)

@@ -1,1 +1,1 @@
-"""The speed of the service, each figure beside its peer. docs/develop/benchmarks.md gives the method."""
+"""The speed of the service, each figure beside its peer. docs/speed.md has the results."""
