@@ -21,17 +21,6 @@ from autodev.app.testing.clock import keeping_time
 from support.chores import chores, start_chore
 
 
-@pytest.fixture
-def location(tmp_path, database_url):
-    return parse_location(database_url) if database_url else tmp_path / "autodev.db"
-
-
-@pytest.fixture
-async def database(location):
-    async with open_database(location) as database:
-        yield database
-
-
 async def test_waiting_writes_share_a_commit_and_fail_alone(database):
     commits = []
     sa.event.listen(database.backend.engine, "commit", commits.append)
