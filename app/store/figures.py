@@ -18,8 +18,8 @@ from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, 
 from autodev.app.store.scopes import filed_under, names_of
 
 DAY = 86_400
-# Few enough that a batch does not keep a webhook waiting for SQLite's one writer.
-BATCH = 500
+# Few enough that a batch keeps a webhook waiting only some milliseconds for SQLite's one writer.
+EVENTS_AT_ONCE, DELIVERIES_AT_ONCE = 500, 100
 # The owner of a note for each call that went into a run's cost at its worst case, as one that a cancellation cut off.
 _OPEN_CALLS = "open-calls"
 _TOKENS = sum((ledger.c[f"{kind}_tokens"] for kind in totals.TOKEN_KINDS), sa.literal(0)).label("tokens")
@@ -76,7 +76,7 @@ def uncounted(db: sa.Connection) -> list[TaskEvents]:
             grouped[row[0]].append(row)
         return grouped
 
-    ids = set(db.scalars(sa.select(events.c.task_id).where(events.c.counted == 0).limit(BATCH)))
+    ids = set(db.scalars(sa.select(events.c.task_id).where(events.c.counted == 0).limit(EVENTS_AT_ONCE)))
     if not ids:
         return []
     created = by_task(schema.tasks.c.id, schema.tasks.c.created_at)
@@ -146,7 +146,7 @@ def count_deliveries(db: sa.Connection) -> None:
     tally = Tally()
     handled = sa.case((having("ignored"), "ignored"), else_="processed")
     for stage, counted_as in enumerate((sa.literal("received"), handled)):
-        rows = db.execute(_due(stage).add_columns(counted_as, FROM_OUTSIDE).limit(BATCH)).all()
+        rows = db.execute(_due(stage).add_columns(counted_as, FROM_OUTSIDE).limit(DELIVERIES_AT_ONCE)).all()
         webhooks = Counter((row[1], day_of(row[2]), row[3]) for row in rows if row[4])
         for (repository_id, at, name), number in webhooks.items():
             tally.on_day(filed_under(repository_id), at, {name: number})
