@@ -29,7 +29,7 @@ class AgentRuntime:
     sandbox: Sandbox
     workspaces: Workspaces
     environments: Environments
-    progress: Callable[[str], None] = logger(__name__).debug
+    progress: Callable[[str], None] = field(default_factory=lambda: logger(__name__).debug)
     locator: Locator = field(default_factory=Locator)
     # The recipes that a tree suggests, by its id and the configuration. Every step asks for them.
     projects: LRUCache[tuple[str, str], list[Project]] = field(default_factory=lambda: LRUCache(32))
