@@ -30,7 +30,8 @@ class Workspaces:
     def __init__(self, root: Path) -> None:
         self.root = Path(root).resolve()
         self._mirrors: dict[str, Mirror] = {}
-        self._answers = LRUCache[tuple[object, ...], bytes](8 * LARGEST_ANSWER, lambda answer: len(answer) + 500)
+        # Most answers are short and of use to one task. Counted as 8 KB each, they do not pile up for weeks.
+        self._answers = LRUCache[tuple[object, ...], bytes](8 * LARGEST_ANSWER, lambda answer: len(answer) + 8192)
         self._worktrees: WeakValueDictionary[str, Worktree] = WeakValueDictionary()
 
     def mirror(self, key: str) -> Mirror:
