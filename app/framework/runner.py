@@ -176,7 +176,17 @@ async def _failed(node: Node, job: Job, error: Exception) -> None:
         if job.kind == JobKind.ADVANCE:
             reason = Reason(ERROR, f"A step failed {job.attempts + 1} times. The last error: {cause}")
             await database.write(tasks.end, job.name, None, State.FAILED, reason, node.clock.now())
+        elif job.kind == JobKind.PUBLISH:
+            await _publish_later(node, await node.tasks.get(job.name))
         await _to_dead_letter(node, job, cause)
+
+
+async def _publish_later(node: Node, task: Task) -> None:
+    """Try again to show a live task, ever more seldom. Its next step, which would do so, may be a week away."""
+    if task.state.live:
+        now = node.clock.now()
+        due_at = now + max(now - task.changed_at, LONGEST_WAIT)
+        await node.database.write(jobs.add, JobKind.PUBLISH, task.id, due_at, task.subject.repository)
 
 
 async def _ends_with_its_task(node: Node, job: Job) -> bool:

@@ -214,6 +214,19 @@ async def test_a_failed_start_that_rest_did_not_list_yet_is_not_taken_as_seen(wo
     assert (await world.data(issue)).ci.verdict.status == "failed"
 
 
+@pytest.mark.faults
+@pytest.mark.failing_jobs
+async def test_a_hand_over_that_github_refused_for_a_while_is_shown_within_the_hour(world):
+    fault = world.github.fail("POST", "/statuses/", 422, times=float("inf"))
+    _, pull = await world.handed_over()
+    for _ in range(4):
+        await world.wait(10)
+    assert {job["status"] for job in await world.retrying()} == {"dead"}
+    fault.clear()
+    await world.wait(HOUR)
+    assert world.commit_status(pull) == "success"
+
+
 async def test_a_task_of_an_earlier_release_joins_in_at_its_next_look(world):
     issue, pull = await handed_over_unheard(world)
     task, service = await world.task(issue), world.harness.service
