@@ -6,6 +6,7 @@ from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.per_repository import change_history
+from autodev.handlers.pipeline.publish import MARKED_READY
 from autodev.handlers.pipeline.starting import TaskRequest, authorise_writer, require_writer, start_task
 from autodev.handlers.pipeline.waiting import wake_conflicting
 from autodev.handlers.task.endings import ReasonCode
@@ -31,6 +32,8 @@ async def changed(ctx: Context) -> None:
     # The task knows of its own changes, unless one landed just as it was cancelled.
     if task.state.live and ctx.payload["sender"]["login"] == (await ctx.repo.identity()).login:
         raise Ignored(ignored.OWN_DOING)
+    if ctx.payload["action"] == "ready_for_review":
+        await ctx.service.storage(task.id).put(MARKED_READY, True)
     await ctx.service.tasks.wake([task])
 
 

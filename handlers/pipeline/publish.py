@@ -36,6 +36,9 @@ from autodev.handlers.views.status import plain_reason
 
 log = logger(__name__)
 
+# Stored beside a task once a person has marked its draft ready. From then on, only the status says that work goes on.
+MARKED_READY = "marked-ready"
+
 
 async def publish(publication: Publication) -> None:
     subject = publication.task.subject
@@ -148,7 +151,8 @@ class _Publisher:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         await self._readiness(number)
         part, checks = f"status:{data.branch.head}", self.repo.checks
-        if status := status_view.commit_status(task, data, replacing=self.behind or self.publication.was_shown(part)):
+        needed = self.behind or self.publication.was_shown(part) or self.publication.was_shown(MARKED_READY)
+        if status := status_view.commit_status(task, data, replacing=needed):
             await self.show(part, status, lambda _: checks.set_status(data.branch.head, STATUS_CONTEXT, *status))
 
     async def _workflow_patches(self, number: int) -> None:

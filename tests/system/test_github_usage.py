@@ -105,6 +105,14 @@ async def test_a_pull_request_that_is_no_draft_has_a_pending_status_until_it_is_
     assert (pull.draft, world.commit_status(pull)) == (False, "pending")
 
 
+async def test_a_draft_that_a_person_marks_ready_has_a_pending_status_until_it_is_handed_over(world):
+    _, pull = await world.drafted(ci=False)
+    pull.repo.add_check(pull.head_sha, "test")
+    pull.mark_ready()
+    await world.wait(60)
+    assert (pull.draft, world.commit_status(pull)) == (False, "pending")
+
+
 async def test_tokens_are_cached_renewed_and_narrowed(world):
     issue, pull = await world.handed_over()
 
