@@ -63,8 +63,8 @@ class GitHubApp:
         self._identity: Identity | None = None
         self._identifying = asyncio.Lock()
         # Minting tokens creates no content, so it is not paced.
-        unpaced = settings.model_copy(update={"write_spacing_seconds": 0})
-        self.rest = Rest(Client(transport, self._jwt, RateLimits(unpaced, clock)))
+        unpaced = {"write_spacing_seconds": 0, "writes_per_minute": 10**4, "writes_per_hour": 10**5}
+        self.rest = Rest(Client(transport, self._jwt, RateLimits(settings.model_copy(update=unpaced), clock)))
         # With limits of its own, so that reading it never keeps a token from being minted.
         reading = RateLimits(settings, clock, reserve=LEFT_FOR_TOKENS)
         self.delivery_log = Rest(Client(transport, self._jwt, reading), "/app/hook/deliveries")
