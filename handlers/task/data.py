@@ -189,6 +189,8 @@ class CiStatus(BaseModel):
     verdict: CiVerdict | None = None
     # When the wait for it began.
     since: float = 0
+    # The time of the last full look.
+    read_at: float = 0
     # The failure for which the merge queue dropped the pull request.
     ejected: CiVerdict | None = None
     # The first commit whose failure a fixer answered.

@@ -11,7 +11,7 @@ from autodev.app.github.graphql import CheckState, Glance
 from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
 from autodev.handlers.task.data import REVERT, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
-from autodev.handlers.task.verdict import OWN_NAMES, CheckResult, judge
+from autodev.handlers.task.verdict import OWN_NAMES, CheckResult, CiVerdict, judge
 
 
 def numbers_of(task: Task, data: TaskData) -> list[int]:
@@ -76,13 +76,14 @@ class TaskGlance:
         saw |= {(status.context, "", status.state) for status in facts.statuses}
         return all((check.name, check.status, check.conclusion) in saw for check in self.checks)
 
-    def is_running(self, data: TaskData) -> bool:
-        """Whether a check runs that the verdict must wait for. One with a namesake may have been superseded."""
+    def while_running(self, data: TaskData) -> CiVerdict | None:
+        """The verdict, if a check runs that it must wait for. One with a namesake may have been superseded."""
         names = Counter(check.name.lower() for check in self.checks)
         alone = [check for check in self.checks if names[check.name.lower()] == 1]
+        runs = (check for check in alone if check.status)
         facts = CiFacts(
-            check_runs=[CheckRun(id=0, name=check.name, status=check.status) for check in alone if check.status],
+            check_runs=[CheckRun(id=0, name=run.name, status=run.status, conclusion=run.conclusion) for run in runs],
             statuses=[CommitStatus(context=one.name, state=one.conclusion or "") for one in alone if not one.status],
         )
         verdict = judge(facts, own_app=self.own_app, waited=math.inf, settle=0, ignore=data.config.ignore_checks)
-        return bool(verdict.named(CheckResult.RUNNING))
+        return verdict if verdict.named(CheckResult.RUNNING) else None

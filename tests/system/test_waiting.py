@@ -105,6 +105,25 @@ async def test_glances_thin_out_with_age_and_the_reminder_comes_on_time(world):
     assert any(read.path.endswith("/check-runs") for read in rest_reads(world))  # The weekly full look.
 
 
+async def test_approvals_do_not_put_the_full_look_off_for_ever(world):
+    _, pull = await world.handed_over()
+    world.github.requests.clear()
+    for _ in range(2):
+        await world.wait(5 * DAY)
+        pull.approve()
+        await world.settle()
+    assert any(read.path.endswith("/check-runs") for read in rest_reads(world))
+
+
+async def test_a_task_knows_its_checks_while_they_run(world):
+    issue, pull = await world.drafted(ci=False)
+    pull.repo.add_check(pull.head_sha, "test")
+    pull.repo.add_check(pull.head_sha, "lint").finish()
+    await world.wait(60)
+    verdict = (await world.data(issue)).ci.verdict
+    assert (verdict.status, verdict.named("running"), verdict.named("passed")) == ("pending", ["test"], ["lint"])
+
+
 async def test_running_ci_and_an_approval_cost_no_full_look(world):
     issue, pull = await world.drafted(ci=False)
     check = pull.repo.add_check(pull.head_sha, "test")

@@ -52,7 +52,7 @@ async def watch(ctx: StepContext) -> Outcome:
         await hook.run(ctx, data.branch.base, data.branch.head)
     ci = await read_verdict(ctx, snapshot, glance)
     move = decisions.next_move(state, data, snapshot, ci, settings, ctx.now)
-    data.ci.verdict = ci
+    data.ci.verdict, data.ci.read_at = ci, ctx.now
     if move.state in WRITING and (why := await ctx.hold()):
         if why == Hold.IN_MERGE_QUEUE and data.ci.ejected:  # It was put back, so that failure is history.
             data.ci.ejected = None
@@ -78,10 +78,11 @@ async def _wait_on(ctx: StepContext, glance: TaskGlance) -> Outcome | None:
     asked = any(InboxMessage.model_validate(message).kind != "activity" for message in ctx.peek_inbox())
     if asked or state == State.PAUSED or not (glance.matches(data) and decisions.is_only_waiting(data)):
         return None
-    if timing.polls_ci(state, data, settings, ctx.now) and glance.is_running(data):
+    if timing.polls_ci(state, data, settings, ctx.now) and (pending := glance.while_running(data)):
+        data.ci.verdict = pending if state == State.WAITING_TESTS else data.ci.verdict  # For the dashboard.
         await take_messages(ctx)
         return ctx.go(state, wait=settings.ci_poll_seconds)
-    is_recent = ctx.now - data.work.active_at < decisions.REMIND_AFTER  # A weekly full look finds what glances miss.
+    is_recent = ctx.now - min(data.work.active_at, data.ci.read_at) < REMIND_AFTER  # Full looks find what glances miss.
     if is_recent and timing.rests(state, data) and glance.is_unchanged(data) and glance.pull.conflicts is False:
         await take_messages(ctx)
         return await wait(ctx, decisions.hand_over(data))
