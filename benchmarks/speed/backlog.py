@@ -17,7 +17,7 @@ from .organisation import CI_JOBS, Organisation
 
 def _copy(original: Task, repo: Repository, name: str) -> tuple[Subject, TaskData]:
     """An issue, a branch, a pull request and its checks on GitHub, and the data of a task that made them."""
-    issue = repo.open_issue(f"Write {name}", labels=["auto-dev"])
+    issue = repo.open_issue(f"Write {name}", labels=["auto-dev", "autodev:review"])
     head = repo.push(f"autodev/{name}", {f"{name}.txt": "hello\n"}).sha
     pull = repo.open_pull(f"autodev/{name}", by=repo.github.bot)
     repo.add_run(head, jobs=dict.fromkeys(CI_JOBS, "success"))
