@@ -26,7 +26,6 @@ OVERLAP_SECONDS = 600
 # The longest that GitHub keeps an entry, on Enterprise Server.
 KEPT_SECONDS = 7 * 86400
 PAGE = 100
-BATCH = 500
 
 
 class Unstored(BaseModel):
@@ -44,11 +43,12 @@ async def catch_up(node: Node) -> None:
     if (swept_at := stored.get("read_until")) is None:
         await storage.put("read_until", swept_at := now)
     sweep, oldest = "polled_at" not in stored or now - swept_at >= SWEEP_SECONDS, swept_at - OVERLAP_SECONDS
-    listed = await _wanted(node, oldest, None if sweep else stored["polled_at"])
+    missed = await _missed(node, oldest, None if sweep else stored["polled_at"])
     unstored = Unstored.model_validate(stored.get("unstored", {}))
     unstored.ignored = {guid: at for guid, at in unstored.ignored.items() if at >= oldest}
+    unstored.failed = await _unknown(node, unstored.failed)
     try:
-        await _recover_missed(node, listed | unstored.failed, unstored)
+        await _recover_missed(node, missed | unstored.failed, unstored)
     finally:  # A rate limit can end the pass, and the next must get further.
         if unstored.model_dump() != stored.get("unstored"):
             await storage.put("unstored", unstored.model_dump())
@@ -57,9 +57,9 @@ async def catch_up(node: Node) -> None:
         await storage.put("read_until", now)
 
 
-async def _wanted(node: Node, oldest: float, new_since: float | None) -> dict[str, Json]:
-    """The entries back to `oldest` that a handler wants. With `new_since`, up to the page that reaches it."""
-    wanted, page = {}, []
+async def _missed(node: Node, oldest: float, new_since: float | None) -> dict[str, Json]:
+    """The wanted entries back to `oldest` that are not stored. With `new_since`, up to the page that reaches it."""
+    missed, wanted, page = dict[str, Json](), dict[str, Json](), []
     async for entry in node.github.delivery_log.each(""):
         page.append(at := datetime.fromisoformat(entry["delivered_at"]).timestamp())
         if at >= oldest and node.plugins.wanting(github.event_name(entry["event"], entry["action"])):
@@ -68,21 +68,21 @@ async def _wanted(node: Node, oldest: float, new_since: float | None) -> dict[st
             # Newer entries may lie below an old one, so a sweep ends only at a whole page of old ones.
             if max(page) < oldest or (new_since and at < new_since):
                 break
-            page.clear()
-    return wanted
+            missed |= await _unknown(node, wanted)  # Page by page, or memory would grow with the log.
+            wanted, page = {}, []
+    return missed | await _unknown(node, wanted)
+
+
+async def _unknown(node: Node, entries: dict[str, Json]) -> dict[str, Json]:
+    known = await node.database.read(deliveries.known, entries) if entries else ()
+    return {guid: entry for guid, entry in entries.items() if guid not in known}
 
 
 async def _recover_missed(node: Node, entries: dict[str, Json], unstored: Unstored) -> None:
-    """Receive those that are not stored yet, oldest first."""
-    ordered = sorted(entries, key=lambda guid: (entries[guid]["at"], entries[guid]["id"]))
-    for start in range(0, len(ordered), BATCH):
-        batch = ordered[start : start + BATCH]
-        known = await node.database.read(deliveries.known, batch)
-        for guid in batch:
-            if guid in known or guid in unstored.ignored:
-                unstored.failed.pop(guid, None)
-            elif node.clock.now() >= entries[guid].get("retry_at", 0):
-                await _recover(node, entries[guid], unstored)
+    """Receive them, oldest first."""
+    for entry in sorted(entries.values(), key=lambda entry: (entry["at"], entry["id"])):
+        if entry["guid"] not in unstored.ignored and node.clock.now() >= entry.get("retry_at", 0):
+            await _recover(node, entry, unstored)
 
 
 async def _recover(node: Node, entry: Json, unstored: Unstored) -> None:
