@@ -15,8 +15,7 @@ from autodev.agents.locate.paths import printable
 from autodev.agents.prompts import fence
 from autodev.agents.tools import editing, paths
 from autodev.agents.tools.base import MAX_OUTPUT, Tool, ToolContext, ToolError, clip
-from autodev.agents.workspace import GitError
-from autodev.agents.workspace.git import Git
+from autodev.agents.workspace import Checkout, GitError
 
 MAX_ENTRIES = 200
 MAX_LINES = 400
@@ -158,24 +157,23 @@ class Search(Tool):
 
     async def run(self, context: ToolContext) -> str:
         where = paths.real_name(context, self.path).replace("**/", "*")
-        # A snapshot holds no symlink to follow and no pipe to block on.
-        tree = await context.checkout.snapshot()
+        await context.checkout.snapshot()  # Which may take long, through no fault of the pattern.
         try:
             async with asyncio.timeout(SEARCH_SECONDS):
-                return await self._search(context.checkout.objects, tree, where) + paths.submodule_note(context, where)
+                return await self._search(context.checkout, where) + paths.submodule_note(context, where)
         except TimeoutError:
             raise ToolError(f"The search was stopped after {SEARCH_SECONDS} s. {SEARCH_ADVICE}") from None
         except GitError as error:
             raise ToolError(str(error)) from None
 
-    async def _search(self, git: Git, tree: str, where: str) -> str:
+    async def _search(self, checkout: Checkout, where: str) -> str:
         """Search by git grep: a process can be killed when a pattern runs away, which a thread cannot."""
 
         async def grep(places: list[str], *options: str) -> bytes:
             case = ["--ignore-case"] if self.ignore_case else []
-            return await git.run("grep", "-IP", *case, *options, "-e", self.pattern, tree, "--", *places, ok=(0, 1))
+            return await checkout.grep(["-IP", *case, *options, "-e", self.pattern], places)
 
-        found = re.findall(rf"{tree}:([^\0]+)\0(\d+)\n", os.fsdecode(await grep([f"./{where}"], "--count", "-z")))
+        found = re.findall(r"([^\0]+)\0(\d+)\n", os.fsdecode(await grep([f"./{where}"], "--count", "-z")))
         counts = Counter({path: int(count) for path, count in found})
         total = counts.total()
         if not total:
@@ -185,6 +183,6 @@ class Search(Tool):
             return "\n".join([f"{total} lines in {len(counts)} files match. {SEARCH_ADVICE} Most are in:", *busiest])
         matching = [f":(literal){path}" for path in counts]
         output = await grep(matching, "--heading", "--break", "--line-number", f"--context={self.context}")
-        lines = [line.removeprefix(f"{tree}:").rstrip() for line in output.decode(errors="replace").split("\n")[:-1]]
+        lines = [line.rstrip() for line in output.decode(errors="replace").split("\n")[:-1]]
         shown = (line if len(line) <= SEARCH_WIDTH else f"{line[:SEARCH_WIDTH]} [cut]" for line in lines)
         return clip("\n".join(shown), MAX_SEARCH_OUTPUT, f"{total} lines match in all. {SEARCH_ADVICE}")

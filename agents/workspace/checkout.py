@@ -1,6 +1,7 @@
 """The files that one run works on, and the ways to read the work back out of them."""
 
 import asyncio
+import re
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -107,6 +108,15 @@ class Checkout:
             staged = await self._worktree.git.records("ls-files", "-z", "--stage")
         tracked = {entry.split("\t", 1)[1] for entry in staged if not entry.startswith(GITLINK)}
         return sorted(tracked.difference(deleted).union(written))
+
+    async def grep(self, options: Sequence[str], places: Sequence[str]) -> bytes:
+        """What `git grep` finds in the snapshot, which holds no symlink to follow and no pipe to block on."""
+        async with self.lock:
+            tree = await self._worktree.snapshot(self.origin)
+            if tree == self.origin and await self._worktree.is_verbatim(tree):  # Files are read in a third of the time.
+                return await self._worktree.git.run("grep", *options, "--", *places, ok=(0, 1))
+        found = await self.objects.run("grep", *options, tree, "--", *places, ok=(0, 1))
+        return re.sub(rb"(?m)^%b:" % tree.encode(), b"", found)
 
     async def now(self) -> int:
         """A time that no file is newer than yet, and that any file written from now on will be newer than."""

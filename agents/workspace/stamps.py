@@ -11,6 +11,7 @@ import marshal
 import os
 import tempfile
 from collections.abc import Iterator
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from autodev.agents.workspace.folders import delete, is_folder, make_like
@@ -39,7 +40,7 @@ class Stamps:
     def sweep(self, listing: bytes) -> list[bytes]:
         """Delete all but what is known to be as the listed tree has it, and return the paths that git must write."""
         self._load()
-        self._expect(set(listing.split(b"\0")[:-1]))
+        self._expect(listing.split(b"\0")[:-1])
         folders = {b"", *(path for path, _ in self._folders.values())}
         wanted, missing = {b".git", *folders, *(path for path, _ in self._files.values())}, []
         self._clear(b"", wanted)
@@ -101,13 +102,13 @@ class Stamps:
                 stored = marshal.loads(self._file.read_bytes())
                 self._folders, self._files = map(dict, stored)
 
-    def _expect(self, wanted: set[bytes]) -> None:
-        """Make the entries these. Those that stay keep their stamps."""
-        gone = (self._folders.keys() | self._files.keys()) - wanted
-        new = wanted.difference(self._folders, self._files)
+    def _expect(self, wanted: list[bytes]) -> None:
+        """Make the entries these. Those that stay keep their stamps. In git's order they are quickest to check."""
+        gone = list(filterfalse(set(wanted).__contains__, chain(self._folders, self._files)))
+        new = list(filterfalse(self._folders.__contains__, filterfalse(self._files.__contains__, wanted)))
         for entry in gone:
             del (self._folders if entry.startswith(_TREE) else self._files)[entry]
-        if any(entry.endswith(b".gitattributes") for entry in gone | new):  # They decide how a blob is written.
+        if any(entry.endswith(b".gitattributes") for entry in gone + new):  # They decide how a blob is written.
             new = wanted
         for entry in new:
             (self._folders if entry.startswith(_TREE) else self._files)[entry] = entry.partition(b"\t")[2], None

@@ -66,7 +66,7 @@ class Workspaces:
             return Checkout(worktree, mirror, commit, origin, conflicts)
 
         async with worktree.lock:
-            worktree.touch()
+            worktree.forget()
             worktree.share_answers(mirror.answers)
             tree = await mirror.tree(commit)
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -112,13 +112,16 @@ class Workspaces:
             for path in (folder / _START, folder):
                 await asyncio.to_thread(delete, path)
 
-    async def release(self, name: str) -> None:
-        """Remove a checkout. A large one is cleaned and kept, so that its mirror's next need not write every file."""
+    async def release(self, name: str, base: str | None = None) -> None:
+        """Remove a checkout. A large one is cleaned and kept, so that its mirror's next need not write every file.
+
+        It is left at `base`, where the next is likely to start, or else at its own commit.
+        """
         folder, left = self._folder(name), self.existing(name)
         with contextlib.suppress(GitError, OSError):
             is_large = (folder / "git/index").stat().st_size > _LARGE_INDEX
             if left and is_large and not (spare := left.mirror.path / _SPARE).exists():
-                async with (await self.checkout(name, left.mirror, left.commit)).lock:
+                async with (await self.checkout(name, left.mirror, base or left.commit)).lock:
                     for path in (folder / _START, folder / "git/objects"):
                         await asyncio.to_thread(delete, path)
                     _move(folder, spare)

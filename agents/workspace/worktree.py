@@ -9,14 +9,17 @@ origin, so a snapshot depends on the files alone and not on earlier snapshots.
 
 Looking at every file of a large repository is slow, so a worktree remembers where its files can differ from the origin.
 That holds as long as it hears of each write first, through `touch`. Once a sandbox has had the folder, any file can,
-until the files are laid out anew. That writes only those whose stamps do not show them to be right.
+until the files are laid out anew. That writes only those whose stamps do not show them to be right, and looks at none
+if the same tree was just laid out and no process has touched it.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -48,6 +51,7 @@ _STATUS = (
 )
 _MOST_SUSPECTS = 100
 _MOST_UNNOTED = 20
+_TRUSTED_SECONDS = 600  # In a folder that lies for longer, the host may have cleaned up.
 
 
 def is_tool_cache(path: str) -> bool:
@@ -84,6 +88,7 @@ class Worktree:
         self.generated = SetupFiles(self.git_dir / "generated")
         self.stamps = Stamps(self.files, self.git_dir / "stamps")
         self._kept_list = self.git_dir / "kept"  # On disk, since another process may save the change.
+        self._untouched = self.git_dir / "untouched"  # The tree that was laid out, until any process touches it.
         self.submodules: list[str] = []
         self.ignored: list[str] = []  # The files and folders that the last look for changes left out.
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
@@ -97,12 +102,18 @@ class Worktree:
 
     def touch(self, path: str | None = None) -> None:
         """Say that this file or folder, or else anything at all, is about to be written."""
-        self._snapshot = None
+        suspects = self._suspects
+        self.forget()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            self._untouched.unlink()
+        if path is not None and suspects is not None:
+            suspects.add(path)
+            self._suspects = suspects
+
+    def forget(self) -> None:
+        """Drop what this process remembers of the files, since another may have worked here."""
+        self._suspects = self._snapshot = None
         self.touches += 1
-        if path is None or self._suspects is None:
-            self._suspects = None
-        else:
-            self._suspects.add(path)
 
     def share_answers(self, answers: Answers) -> None:
         """Ask git nothing about a tree that it has told the mirror, or another of its checkouts."""
@@ -117,10 +128,10 @@ class Worktree:
 
     def prepare(self, mirror: Path, commit: str) -> None:
         """Write everything but the index, the stamps, the objects and the files anew, which also clears stale locks."""
-        self.touch()
+        self.forget()
         self.git_dir.mkdir(parents=True, exist_ok=True)
         for entry in self.git_dir.iterdir():
-            if entry.name not in ("index", "stamps", "objects"):
+            if entry.name not in ("index", "stamps", "objects", self._untouched.name):
                 delete(entry)
         create_git_dir(self.git_dir, bare=False, head=commit)
         (self.git_dir / "info/exclude").write_text("\n".join(TOOL_CACHES) + "\n")
@@ -133,6 +144,7 @@ class Worktree:
 
     async def lay_out(self, tree: str) -> None:
         """Make the files, and the index, exactly `tree`."""
+        is_there = self._has_untouched(tree)
         self.touch()
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
@@ -143,7 +155,7 @@ class Worktree:
             self.stamps.forget()  # Or the new index would know no file, and git would read them all.
         indexing = asyncio.create_task(self._set_index(tree))
         try:
-            missing = await run_uninterrupted(lambda: self.stamps.sweep(listing))
+            missing = [] if is_there else await run_uninterrupted(lambda: self.stamps.sweep(listing))
         finally:
             await indexing
         if missing:
@@ -155,7 +167,8 @@ class Worktree:
         self.generated.forget()
         if b".gitattributes\0" in listing:
             await self._keep_stored_line_ends()
-        await run_uninterrupted(self.stamps.renew)
+        if not is_there:
+            await run_uninterrupted(self.stamps.renew)
 
     async def restore(self, origin: str, patch: bytes) -> None:
         # Without an index the folder is new, and has lost that snapshot's objects.
@@ -169,6 +182,7 @@ class Worktree:
             self.keep(name.removeprefix("./") for name in split_records(ignored))
             await self._set_index(origin)
         self._suspects, self._snapshot = {change.path for change in changes}, tree if is_last else None
+        self._untouched.write_text(tree)
 
     async def combine(self, *command: str) -> tuple[str, list[str]]:
         """Run a merge or a revert, and return the resulting tree, markers and all, with the paths in conflict."""
@@ -220,6 +234,20 @@ class Worktree:
         if touches == self.touches:
             self._snapshot = tree
         return tree
+
+    async def is_verbatim(self, tree: str) -> bool:
+        """Whether the files are known to hold the very bytes of the tree's blobs."""
+        if not self._has_untouched(tree):
+            return False
+        has_rules = b".gitattributes\0" in await self.objects.listing(tree)
+        return not (has_rules and await self.git.run("ls-files", ":(attr:eol=crlf)"))
+
+    def _has_untouched(self, tree: str) -> bool:
+        try:
+            age = time.time() - self._untouched.stat().st_mtime
+            return age < _TRUSTED_SECONDS and self._untouched.read_text() == tree and (self.git_dir / "index").exists()
+        except OSError:
+            return False
 
     def _kept(self) -> set[str]:
         return set(split_records(self._kept_list.read_bytes())) if self._kept_list.exists() else set()

@@ -106,7 +106,8 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     if move.state != State.WAITING_TESTS:
         if ctx.now - data.work.active_at >= decisions.REMIND_AFTER:
             data.notify("reminder", reasons.reminder(ctx.task.authorised_by))
-        await ctx.runtime.workspaces.release(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
+        # Days may pass, and a checkout is quickly made again.
+        await ctx.runtime.workspaces.release(ctx.task.id, data.branch.base)
     if held or (data.ci.verdict.status == CiState.PENDING and timing.polls_ci(move.state, data, settings, ctx.now)):
         data.ci.seen = ""  # More than the checks decides what comes next.
     seconds = timing.seconds_to_next_look(move.state, data, data.ci.verdict, settings, ctx.now, held=held)

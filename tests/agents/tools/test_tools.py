@@ -84,6 +84,24 @@ async def test_searches_the_files_as_they_now_are(context):
     assert (await use(context, "search", pattern="^row")).endswith("Most are in:\nrows:400")
 
 
+@pytest.mark.parametrize("attributes", ["", "*.py text eol=lf", "*.py text eol=crlf"])
+async def test_untouched_files_give_the_same_matches_as_their_snapshot(tmp_path, attributes):
+    checkout = await make_checkout(tmp_path, {**FILES, ".gitattributes": attributes, "é:\n.txt": "return b\n"})
+    context = ToolContext(checkout, NoSandbox(), Rules())
+    searches = [{"pattern": "b$", "context": 1}, {"pattern": "A=1|env"}, {"pattern": "return", "path": "src/*.py"}]
+    found = [await use(context, "search", **search) for search in searches]
+    assert "2:    return a - b" in found[0]
+    write_files(checkout.path, {"other": ""})
+    assert [await use(context, "search", **search) for search in searches] == found
+
+
+async def test_a_search_follows_no_symlink_that_has_taken_a_folders_place(context, tmp_path):
+    write_files(tmp_path, {"outside/calc.py": "private"})
+    (context.checkout.path / "src").rename(tmp_path / "aside")
+    write_files(context.checkout.path, {"src": Symlink(str(tmp_path / "outside"))})
+    assert await use(context, "search", pattern="private") == "No matches."
+
+
 async def test_a_bad_pattern_is_an_error_and_not_a_hang(context):
     write_files(context.checkout.path, {"as": "a" * 60 + "!\n"})
     assert "parenthesis" in await use(context, "search", pattern="add(")

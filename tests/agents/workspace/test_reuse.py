@@ -107,6 +107,36 @@ async def test_a_file_that_changes_within_one_tick_of_a_coarse_clock_is_written_
         await site(MISCHIEF[0])
 
 
+async def test_files_that_no_process_has_touched_are_not_looked_at_again(tmp_path, workspaces, monkeypatch):
+    repository = make_repository(tmp_path / "origin", FILES)
+    first, other = await check_out(workspaces, repository, "run"), Workspaces(workspaces.root)
+    with monkeypatch.context() as blind:
+        blind.delattr(Stamps, "sweep")
+        second = await other.checkout("run", first.mirror, first.commit)
+    second.resolve("same").write_text("edited\n")
+    third = await workspaces.checkout("run", first.mirror, first.commit)
+    assert third.resolve("same", to_read=True).read_text() == "same\n"
+
+
+async def test_unless_they_have_lain_for_long(tmp_path, monkeypatch):
+    checkout = await make_checkout(tmp_path, FILES)
+    (file := checkout.resolve("same", to_read=True)).unlink()
+    monkeypatch.setattr("autodev.agents.workspace.worktree._TRUSTED_SECONDS", 0)
+    await checkout.restore(b"")
+    assert file.exists()
+
+
+async def test_a_spare_is_left_at_the_base_for_the_next_task(tmp_path, workspaces, monkeypatch):
+    monkeypatch.setattr("autodev.agents.workspace.workspaces._LARGE_INDEX", 0)
+    repository = make_repository(tmp_path / "origin", FILES)
+    base = git(repository, "rev-parse", "HEAD")
+    commit(repository, {"same": "changed\n"})
+    mirror = (await check_out(workspaces, repository, "first")).mirror
+    await workspaces.release("first", base)
+    monkeypatch.delattr(Stamps, "sweep")
+    assert ((await workspaces.checkout("next", mirror, base)).path / "same").read_text() == "same\n"
+
+
 @pytest.mark.skipif(not hasattr(os, "setxattr"), reason="needs extended attributes")
 async def test_a_folder_carries_no_attribute_to_its_next_use(tmp_path):
     checkout = await make_checkout(tmp_path, FILES)
