@@ -134,6 +134,15 @@ async def test_a_failed_mocha_test_that_leaves_a_server_open_is_a_failure_and_no
     assert (run.tests, run.problem) == ({"test/a.js::red": "failed"}, None)
 
 
+@pytest.mark.parametrize("file", ["$AUTODEV_HOOKS/results/junit-1", "$AUTODEV_HOOKS/results/in/r.xml", "/tmp/r.xml"])
+async def test_a_report_outside_the_checkout_is_gathered_however_soon_it_is_written(tmp_path, file):
+    checkout = await check_out(Workspaces(tmp_path / "work"), make_repository(tmp_path / "origin", {"a": ""}))
+    report = '<testsuite name="s"><testcase name="t"/></testsuite>'
+    command = f"file={file}; mkdir -p ${{file%/*}}; echo '{report}' >$file"
+    run = await run_suite(await sandbox_with(), checkout, Suite("", command), 30)
+    assert list(run.tests.values()) == ["passed"]
+
+
 def toolchain(program, *question):
     return Path(subprocess.run([need(program), *question], capture_output=True, text=True, check=True).stdout.strip())
 
