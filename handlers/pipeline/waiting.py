@@ -1,6 +1,6 @@
 """Watches waiting pull requests a repository at a time, and wakes a task only where something has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from autodev.app import Context, Router
@@ -52,6 +52,12 @@ async def _with_pulls(ctx: Context, *states: State) -> Waiting:
     return [(task, data) for task, data in ours if data.pull_number]
 
 
+def _unsure(waiting: Waiting, glances: Mapping[str, TaskGlance], woken: Sequence[Task]) -> Waiting:
+    """The other tasks that no glance vouches for: there is none, or GitHub has not worked out the conflicts."""
+    known = {task.id for task in woken} | {key for key, glance in glances.items() if glance.pull.conflicts is not None}
+    return [(task, data) for task, data in waiting if task.id not in known]
+
+
 @router.every(timedelta(seconds=TURN_SECONDS))
 async def call_for_glances(ctx: Context) -> None:
     """Send each repository's event once an hour. It is thus retried, and obeys AUTODEV_ALLOWED_REPOS."""
@@ -67,19 +73,22 @@ async def call_for_glances(ctx: Context) -> None:
 @router.on("autodev.pulls_due")
 async def wake_changed(ctx: Context) -> None:
     """Notice what no webhook told. Where GraphQL fails, a task makes the full looks that it would make without it."""
-    since, until = ctx.payload["since"], ctx.payload["until"]
+    key = f"glanced:{ctx.repo.ref.id}"  # A pause or an outage leaves out turns, and this one makes up for them.
+    since, until = await ctx.storage.get(key, ctx.payload["since"]), ctx.payload["until"]
     waiting = await _with_pulls(ctx, State.WAITING_HUMAN_REVIEW, State.PAUSED)
     resting = [(task, data) for task, data in waiting if timing.rests(task.state, data)]
     due = [(task, data) for task, data in resting if timing.is_glance_due(data, since, until)]
     try:
         glances = await glance_at(ctx.service, ctx.repo, due)
     except NoAccess:  # Each task finds out whether the repository has moved or gone.
-        return await ctx.service.tasks.wake([task for task, _ in resting])
+        await ctx.service.tasks.wake([task for task, _ in resting])
+        return
     woken = [task for task, data in due if task.id in glances and not glances[task.id].is_unchanged(data)]
-    woken += [task for task, data in due if task.id not in glances and timing.is_look_due(data, since, until)]
+    woken += [task for task, data in _unsure(due, glances, woken) if timing.is_look_due(data, since, until)]
+    await ctx.service.tasks.wake(woken)
+    await ctx.storage.put(key, until)
     if not woken:
         raise Ignored(NO_CHANGE)
-    return await ctx.service.tasks.wake(woken)
 
 
 async def wake_conflicting(ctx: Context) -> bool:
@@ -87,6 +96,6 @@ async def wake_conflicting(ctx: Context) -> bool:
     waiting = (await _with_pulls(ctx, State.WAITING_HUMAN_REVIEW))[:AFTER_MERGE]
     glances = await glance_at(ctx.service, ctx.repo, waiting)
     woken = [task for task, data in waiting if task.id in glances and not glances[task.id].matches(data)]
-    woken += [task for task, _ in waiting if task.id not in glances][:UNSURE_AFTER_MERGE]
+    woken += [task for task, _ in _unsure(waiting, glances, woken)][:UNSURE_AFTER_MERGE]
     await ctx.service.tasks.wake(woken)
     return bool(woken)

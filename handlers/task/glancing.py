@@ -2,25 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from autodev.app.core.task import Task
 from autodev.app.github.graphql import CheckState, Glance
-from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
+from autodev.app.github.models import CheckRun, CiFacts, CommitStatus
 from autodev.handlers.task.data import REVERT, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.verdict import OWN_NAMES, CheckResult, CiVerdict, judge
+
+_FAILED = ("failure", "startup_failure")
 
 
 def numbers_of(task: Task, data: TaskData) -> list[int]:
     """What to glance at: the pull request, and the issue if there is one."""
     return list(dict.fromkeys(filter(None, [data.pull_number, task.subject.number])))
-
-
-def _unstarted(workflows: Iterable[CheckState | WorkflowRun]) -> int:
-    return sum(each.conclusion == "startup_failure" for each in workflows)
 
 
 @dataclass(frozen=True)
@@ -56,10 +54,13 @@ class TaskGlance:
         return [check for check in listed if check.app_id != self.own_app and check.name.lower() not in OWN_NAMES]
 
     @property
+    def suites(self) -> list[CheckState]:
+        return [suite for suite in self.pull.suites if suite.app_id != self.own_app]
+
+    @property
     def fingerprint(self) -> str:
         """Names the state of the checks. It is empty if they were too many to list."""
-        suites = [suite for suite in self.pull.suites if suite.app_id != self.own_app]
-        return "" if self.pull.checks is None else short_fingerprint(*sorted(map(repr, self.checks + suites)))
+        return "" if self.pull.checks is None else short_fingerprint(*sorted(map(repr, self.checks + self.suites)))
 
     def is_unchanged(self, data: TaskData) -> bool:
         return self.matches(data) and bool(data.ci.seen) and self.fingerprint == data.ci.seen
@@ -70,7 +71,9 @@ class TaskGlance:
         running = {run.suite_id for run in facts.check_runs if run.status != "completed"}
         if any(run.status != "completed" and run.check_suite_id not in running for run in facts.workflow_runs):
             return False
-        if _unstarted(self.pull.suites) > _unstarted(facts.workflow_runs):
+        failed = {run.check_suite_id for run in facts.workflow_runs if run.conclusion in _FAILED}
+        failed |= {run.suite_id for run in facts.check_runs if run.conclusion in _FAILED}
+        if sum(suite.conclusion in _FAILED for suite in self.suites) > len(failed):
             return False
         saw = {(run.name, run.status, run.conclusion) for run in facts.check_runs}
         saw |= {(status.context, "", status.state) for status in facts.statuses}

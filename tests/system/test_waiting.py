@@ -2,8 +2,9 @@
 
 import pytest
 
+from autodev.app.core.task import RepositoryRef
 from autodev.app.github import graphql
-from autodev.app.store import schema
+from autodev.app.store import kill_switch, schema
 from autodev.app.testing.github.refusals import Refusal
 from autodev.handlers.task.decisions import DAY
 from support.world import CODER, FIXER, answered, done, write
@@ -105,6 +106,19 @@ async def test_glances_thin_out_with_age_and_the_reminder_comes_on_time(world):
     assert any(read.path.endswith("/check-runs") for read in rest_reads(world))  # The weekly full look.
 
 
+async def test_a_glance_that_fell_due_in_a_pause_is_made_after_it(world):
+    issue, pull = await handed_over_unheard(world)
+    write = world.harness.service.database.write
+    await world.wait(3 * DAY - 2 * HOUR)  # By now, glances are six hours apart.
+    await write(kill_switch.pause, RepositoryRef(0, pull.repo.id, pull.repo.full_name), 0)
+    pull.merge()
+    for _ in range(4):
+        await world.wait(HOUR)
+    await write(kill_switch.resume, pull.repo.id, 0)
+    await world.wait(HOUR)
+    assert await world.state(issue) == "COMPLETED"
+
+
 async def test_approvals_do_not_put_the_full_look_off_for_ever(world):
     _, pull = await world.handed_over()
     world.github.requests.clear()
@@ -176,6 +190,19 @@ async def test_without_graphql_a_task_looks_for_itself(world, break_graphql):
     assert await world.state(issue) == "COMPLETED"
 
 
+async def test_a_conflict_that_graphql_never_works_out_is_mended(world):
+    def undecided(answer):
+        answer["data"]["repository"]["n0"]["mergeable"] = "UNKNOWN"
+        return answer
+
+    _, pull = await handed_over_unheard(world)
+    _answering(undecided)(world.github)
+    world.model.script(FIXER, write("hello there\n"), done())
+    pull.repo.push("main", {"greeting.txt": "hi\n"})
+    await world.wait(2 * HOUR)
+    assert pull.repo.read(pull.head, "greeting.txt") == "hello there\n"
+
+
 @pytest.mark.faults
 async def test_checks_that_rest_did_not_show_yet_are_not_taken_as_seen(world):
     issue, pull = await world.handed_over()
@@ -224,10 +251,11 @@ async def test_a_workflow_that_rest_showed_as_running_is_not_taken_as_seen(world
 
 
 @pytest.mark.faults
-async def test_a_failed_start_that_rest_did_not_list_yet_is_not_taken_as_seen(world):
+@pytest.mark.parametrize("conclusion", ["startup_failure", "failure"])
+async def test_a_workflow_without_jobs_that_rest_did_not_list_yet_is_not_taken_as_seen(world, conclusion):
     issue, pull = await world.handed_over()
     await _while_rest_lags(
-        world, lambda: pull.repo.add_run(pull.head_sha, "Nightly", conclusion="startup_failure"), lambda _: []
+        world, lambda: pull.repo.add_run(pull.head_sha, "Nightly", conclusion=conclusion), lambda _: []
     )
     await world.wait(6 * HOUR)
     assert (await world.data(issue)).ci.verdict.status == "failed"
