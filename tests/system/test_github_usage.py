@@ -138,10 +138,11 @@ async def test_if_github_counts_all_writes_as_content_nothing_is_lost_or_doubled
         await world.published(issue)
         world.assert_one_of_each(issue)
     assert (len(world.asked(PLANNER)), len(world.asked(CODER))) == (3, 6)
-    # Only a refused write that creates no content tells that all count. Each task can have one under way.
+    # Only a refused write that creates no content tells that all count. Each task can have one under way,
+    # and slowed writes leave a second apart, which the test clock passes before the first is answered.
     refused = [request for request in world.github.requests if request.status in (403, 429)]
     telling = {round(request.at) for request in refused if not request.matches("POST", "/(comments|pulls)$")}
-    assert len(telling) in (1, 2)
+    assert len({second for second in telling if second - 1 not in telling}) in (1, 2)
     assert len(refused) <= 6
 
 
