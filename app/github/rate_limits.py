@@ -7,6 +7,7 @@ notify people. If it refuses others too, all writes are held to that budget for 
 import json
 import re
 import time
+from bisect import bisect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -25,6 +26,8 @@ FRESH_SECONDS = 2
 SLOW_SECONDS = 15 * MINUTE
 # After another refusal in that time, of a write that creates no content, all writes count for this long.
 ALL_COUNT_SECONDS = 6 * HOUR
+# Until then, this many are remembered in case they will count: GitHub's own limit for an hour.
+REMEMBERED = 500
 
 # The operations that GitHub's OpenAPI description flags `triggersNotification`, and their like in GraphQL.
 _CREATING = re.compile(
@@ -86,15 +89,18 @@ def require_unblocked(pace: Json, cost: Cost, now: float) -> None:
         raise RetryLater(wait, BLOCKED)
 
 
+def _last_hour(times: list[float], most: int, now: float) -> list[float]:
+    return times[max(bisect(times, now - HOUR), len(times) - most) :]
+
+
 def book_write(pace: Json, cost: Cost, settings: ServiceSettings, now: float) -> Json:
     """Add the time at which one more write may go to the last hour's. Raises if that is more than a short gap away."""
     require_unblocked(pace, cost, now)
-    writes, created = (
-        [at for at in pace.get(name, [])[-settings.writes_per_hour :] if at > now - HOUR]
-        for name in ("writes", "created")
-    )
-    counted = writes if now < pace.get("all_count_until", 0) else created if cost.creates_content else []
-    for seconds, most in ((MINUTE, settings.writes_per_minute), (HOUR, settings.writes_per_hour)):
+    all_count, hourly = now < pace.get("all_count_until", 0), settings.writes_per_hour
+    writes = _last_hour(pace.get("writes", []), hourly if all_count else min(hourly, REMEMBERED), now)
+    created = _last_hour(pace.get("created", []), hourly, now)
+    counted = writes if all_count else created if cost.creates_content else []
+    for seconds, most in ((MINUTE, settings.writes_per_minute), (HOUR, hourly)):
         if len(counted) >= most and counted[-most] > now - seconds:
             # Wait for room for a tenth of the window, since a step makes several writes in a row.
             wait = counted[-most + most // 10] + seconds - now

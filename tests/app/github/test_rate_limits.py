@@ -9,7 +9,7 @@ from autodev.app.core.errors import RetryLater
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.api import Rest
 from autodev.app.github.app import open_app
-from autodev.app.github.rate_limits import ALL_COUNT_SECONDS, SLOW_SECONDS, Cost
+from autodev.app.github.rate_limits import ALL_COUNT_SECONDS, REMEMBERED, SLOW_SECONDS, Cost, book_write
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from support import downloads
@@ -94,6 +94,23 @@ async def test_only_writes_that_create_content_are_held_to_the_content_budget(bo
     assert await bot.seconds_for(bot.edit, 30) == 30
     assert await bot.seconds_for(bot.create, 1) > 3000
     assert bot.refusals() == []
+
+
+def test_a_lifted_limit_does_not_make_the_pace_grow_with_writes_that_do_not_count():
+    settings, pace = ServiceSettings.load({"AUTODEV_WRITES_PER_HOUR": "1000000"}), {}
+    for second in range(2 * REMEMBERED):
+        pace = book_write(pace, Cost.of_rest("PATCH", "/repos/acme/project/issues/1"), settings, second)
+    assert (len(pace["writes"]), pace["writes"][-1]) == (REMEMBERED + 1, second)
+
+
+async def test_minting_tokens_is_never_held_to_the_content_budget(bot):
+    async def mint():
+        bot.github.expire_tokens()
+        await bot.read()
+
+    bot.github.throttle("POST", "/access_tokens", times=2)
+    await bot.insist(mint)
+    assert await bot.seconds_for(mint, 30) < 120
 
 
 @pytest.mark.parametrize("refusal", [Refusal.secondary_limit(60), Refusal.secondary_limit(None, 429), TOO_QUICK])
