@@ -5,6 +5,7 @@ The gidgethub client authenticates at the moment of use, paces itself and revali
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ from autodev.app.github.usage import Response, Usage
 API_VERSION = "2022-11-28"
 # Answers are kept for their ETags, and none outlives its token.
 CACHE_BYTES, CACHE_SECONDS = 16 * 1024 * 1024, 3600
+# Of the delivery log, only the newest page is asked for twice. The rest would push out the answers that are.
+READ_ONCE = re.compile(r"/app/hook/deliveries(/|\?.*cursor=)")
 READ_ATTEMPTS = 3
 DENIED = (403, 404)
 JSON = "application/vnd.github+json"
@@ -155,7 +158,8 @@ class Client(GitHubAPI):
                 break
         if response[0] == 304 and seen:
             return seen
-        if response[0] == 200 and "etag" in response[1] and len(response[2]) < CACHE_BYTES // 16:
+        worth_keeping = len(response[2]) < CACHE_BYTES // 16 and not READ_ONCE.search(url)
+        if response[0] == 200 and "etag" in response[1] and worth_keeping:
             self.transport.seen[key] = Seen(authorization, response)
         return response
 
