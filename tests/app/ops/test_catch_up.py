@@ -62,6 +62,14 @@ async def test_the_cost_follows_new_deliveries_and_not_how_often_it_polls(polled
     assert polled.asked("") <= polls + 3 * math.ceil(polls * each / 100)
 
 
+async def test_of_all_that_it_reads_only_the_newest_page_is_kept_in_memory(polled):
+    polled.repo.open_issue("One")
+    polled.chatter(250)
+    await polled.poll(SWEEP_SECONDS)
+    kept = [url.rpartition("/app")[2] for _, url, _ in polled.harness.service.github.transport.seen if "/hook/" in url]
+    assert (polled.heard, kept) == (["One"], ["/hook/deliveries?per_page=100"])
+
+
 async def test_a_quiet_log_costs_one_request_a_poll_across_a_restart(polled):
     polled.chatter(250)
     polled.repo.open_issue("One").label("other")
