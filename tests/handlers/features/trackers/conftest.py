@@ -1,6 +1,7 @@
 import pytest
 
-from .stand_ins import FakeJira, FakeLinear
+from .fake_jira import FakeJira
+from .fake_linear import FakeLinear
 
 
 @pytest.fixture(params=[FakeLinear, FakeJira], ids=["linear", "jira"])

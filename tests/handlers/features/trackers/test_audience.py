@@ -11,7 +11,7 @@ from autodev.handlers.task.data import AuthorisedRequest, TaskData
 from autodev.handlers.task.governance import Pause
 from support.world import PLANNER, plan
 
-from .stand_ins import FakeLinear
+from .fake_linear import FakeLinear
 
 pytestmark = pytest.mark.no_test_command
 

@@ -10,7 +10,8 @@ from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.features.trackers.session import is_repeated, with_labelling
 from support.world import PLANNER
 
-from .stand_ins import FakeJira, FakeLinear
+from .fake_jira import FakeJira
+from .fake_linear import FakeLinear
 
 pytestmark = pytest.mark.no_test_command
 

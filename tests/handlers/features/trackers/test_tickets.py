@@ -9,7 +9,8 @@ from autodev.handlers.task.data import TaskData
 from support.dashboard import Visitor
 from support.world import CODER, PLANNER, answered, plan, write
 
-from .stand_ins import FakeJira, FakeLinear
+from .fake_jira import FakeJira
+from .fake_linear import FakeLinear
 
 pytestmark = pytest.mark.no_test_command
 

@@ -21,7 +21,9 @@ from autodev.handlers.views.spans import Block, Span, blocks_of
 from support.downloads import linear_verifier
 from support.programs import need
 
-from .stand_ins import SECRET, FakeLinear, read_document
+from .fake_jira import read_document
+from .fake_linear import FakeLinear
+from .fake_tracker import SECRET
 
 ASK_THE_SDK = """
 const [source, secret, requests] = JSON.parse((await import("node:fs")).readFileSync(0));
