@@ -14,7 +14,7 @@ from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.versions import Version, Versions
 from autodev.agents.languages import any_pattern
 
-# On each side, after the first run. A test that fails half the time comes through all twelve once in 4,096 times.
+# On each side, after the first run. A test that fails half the time comes through about once in 4,000 times.
 REPEATS = 5
 HANG_SECONDS = 3  # Beyond four times what a test takes with the change.
 CHANCE_SECONDS = 60  # On each side, to see whether a failure is an old test's whim.
@@ -121,19 +121,32 @@ class Prover:
     async def _prove(self, group: _Group, version: Version, first: SuiteRun) -> None:
         reaching = await self._reaching(group)
         self.compared.lists["unreached"] += set(group.tests).difference(reaching)
-        tests, limit = reaching, group.limit + (0 if first.problem else 60)
-        for _ in range(REPEATS - 1):
-            if tests:
-                run = await self.runner.run(group.suite, version, limit=limit, warm=True, search=first.left_reports)
-                tests = [test for test in tests if self._outcome(test, run) == self._outcome(test, first)]
-        for _ in range(REPEATS - 1):
-            if tests:
-                run = await self.runner.run(group.suite, self.versions.head, warm=True, search=group.head.left_reports)
-                tests = passing(tests, run, self.compared.suite)
+        tests = await self._steady(reaching, group.suite, version, first, group.limit + (0 if first.problem else 60))
+        tests = await self._steady(tests, group.suite, self.versions.head, group.head)
         self.compared.lists["flaky"] += set(reaching).difference(tests)
         self._keep("fixed", tests, group.suite)
         hang = f"It did not end within {group.limit:.0f} s." if first.problem else ""
         self.compared.failures |= {test: hang or first.failure_of(test) for test in tests}
+
+    async def _steady(
+        self, tests: list[str], suite: Suite, version: Version, first: SuiteRun, limit: float | None = None
+    ) -> list[str]:
+        """Those of the tests that end as they did in the `first` run, each time that it is repeated."""
+
+        async def repeat(tests: list[str], times: int, *, warm: bool) -> dict[str, list[bool]]:
+            agreed = {test: list[bool]() for test in tests}
+            for _ in range(times):
+                if any(all(answers) or (warm and not any(answers[1:])) for answers in agreed.values()):
+                    run = await self.runner.run(suite, version, limit=limit, warm=warm, search=first.left_reports)
+                    for test in tests:
+                        agreed[test].append(self._outcome(test, run) == self._outcome(test, first))
+            return agreed
+
+        agreed = await repeat(tests, REPEATS - 1, warm=True)
+        # Only the first repeat can have clean files. A test that differs in all the rest may trip over what it left.
+        tripped = [test for test in tests if set(agreed[test][1:]) == {False}]
+        agreed |= await repeat(tripped, 2 * (REPEATS - 1), warm=False)  # More runs make up for the second chance.
+        return [test for test in tests if all(agreed[test])]
 
     async def _reaching(self, group: _Group) -> list[str]:
         """Those of the tests that execute the change, and do not just look at its names or its text."""
@@ -177,7 +190,7 @@ async def failing_by_chance(
         passed, failed, deadline = set[str](), set[str](), time.monotonic() + CHANCE_SECONDS
         for _ in range(2 * (REPEATS - 1)):
             if unsteady - (passed & failed) and time.monotonic() < deadline:
-                now = passing(unsteady, await runner.run(alone, version, warm=True), suite)
+                now = passing(unsteady, await runner.run(alone, version), suite)
                 passed, failed = passed.union(now), failed | unsteady.difference(now)
         unsteady = passed & failed
     return unsteady

@@ -51,7 +51,7 @@ class Runner:
         warm: bool = False,
         search: bool = True,
     ) -> SuiteRun:
-        """With `warm`, a run that follows another on the same tree keeps what that one compiled."""
+        """With `warm`, a run that follows another on the same tree keeps all that one compiled or wrote."""
         self.progress(f"Running `{suite.id}` on {version.name}")
         if not (warm and self._last and self._last[0] == version.tree):
             self._last = await self._check_out(version)

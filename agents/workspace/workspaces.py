@@ -18,9 +18,8 @@ from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import LARGEST_ANSWER, GitError, write_atomically
 from autodev.agents.workspace.locks import locked, run_uninterrupted, try_lock
 from autodev.agents.workspace.mirror import Mirror
-from autodev.agents.workspace.worktree import Worktree
+from autodev.agents.workspace.worktree import START, Worktree
 
-_START = "start.json"  # Written last and removed first: a folder without it is half-made.
 _SPARE = "spare.run"  # In a mirror's folder, so that it is counted and deleted with that.
 _LARGE_INDEX = 100_000  # In bytes, for some thousand files. A smaller checkout is quickly written anew.
 _LEASES = 1024  # Names share this many lock files, which are never deleted. A clash only puts off a clean-up.
@@ -62,7 +61,7 @@ class Workspaces:
                 origin, conflicts = await worktree.combine(*command, "--no-commit", "--end-of-options", other)
             await worktree.restore(origin, patch)
             start = {"mirror": mirror.path.name, "commit": commit, "origin": origin, "conflicts": conflicts}
-            write_atomically(folder / _START, json.dumps(start).encode())
+            write_atomically(folder / START, json.dumps(start).encode())
             return Checkout(worktree, mirror, commit, origin, conflicts)
 
         async with worktree.lock:
@@ -70,8 +69,8 @@ class Workspaces:
             worktree.share_answers(mirror.answers)
             tree = await mirror.tree(commit)
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if (folder / _START).exists() or _move(mirror.path / _SPARE, folder):
-                delete(folder / _START)
+            if (folder / START).exists() or _move(mirror.path / _SPARE, folder):
+                delete(folder / START)
                 try:
                     return await build()
                 except (GitError, OSError):
@@ -83,7 +82,7 @@ class Workspaces:
         """The checkout as it was left, or None if there is no whole one."""
         folder = self._folder(name)
         try:
-            start = json.loads((folder / _START).read_bytes())
+            start = json.loads((folder / START).read_bytes())
         except (OSError, ValueError):
             return None
         if not (folder / "git/index").exists():
@@ -109,7 +108,7 @@ class Workspaces:
         async with worktree.lock:
             worktree.touch()
             # In this order, so that an interrupted removal is never taken for work.
-            for path in (folder / _START, folder):
+            for path in (folder / START, folder):
                 await asyncio.to_thread(delete, path)
 
     async def release(self, name: str, base: str | None = None) -> None:
@@ -122,7 +121,7 @@ class Workspaces:
             is_large = (folder / "git/index").stat().st_size > _LARGE_INDEX
             if left and is_large and not (spare := left.mirror.path / _SPARE).exists():
                 async with (await self.checkout(name, left.mirror, base or left.commit)).lock:
-                    for path in (folder / _START, folder / "git/objects"):
+                    for path in (folder / START, folder / "git/objects"):
                         await asyncio.to_thread(delete, path)
                     _move(folder, spare)
         await self.remove(name)

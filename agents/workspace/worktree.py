@@ -43,6 +43,7 @@ from autodev.agents.workspace.git import (
 from autodev.agents.workspace.locks import run_uninterrupted
 from autodev.agents.workspace.stamps import Stamps
 
+START = "start.json"  # Written last and removed first: a folder without it is half-made.
 TOOL_CACHES = (*every(lambda language: language.tool_caches), ".DS_Store", f"/{BUILD_CACHE}/")
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
 _STATUS = (
@@ -85,6 +86,7 @@ class Worktree:
         self.files = folder / "files"
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
+        self.start = folder / START
         self.generated = SetupFiles(self.git_dir / "generated")
         self.stamps = Stamps(self.files, self.git_dir / "stamps")
         self._kept_list = self.git_dir / "kept"  # On disk, since another process may save the change.
@@ -175,6 +177,8 @@ class Worktree:
         is_last = self.last_patch[:2] == (origin, patch) and (self.git_dir / "index").exists()
         tree = origin if not patch else self.last_patch[2] if is_last else await self.objects.patched(origin, patch)
         changes = await raw_changes(self.objects, origin, tree) if patch else []
+        start = self.start.read_bytes() if self.start.exists() else None
+        self.start.unlink(missing_ok=True)
         await self.lay_out(tree)
         if patch:
             names = join_records(f"./{change.path}" for change in changes if change.new_mode)
@@ -183,6 +187,8 @@ class Worktree:
             await self._set_index(origin)
         self._suspects, self._snapshot = {change.path for change in changes}, tree if is_last else None
         self._untouched.write_text(tree)
+        if start:
+            write_atomically(self.start, start)
 
     async def combine(self, *command: str) -> tuple[str, list[str]]:
         """Run a merge or a revert, and return the resulting tree, markers and all, with the paths in conflict."""

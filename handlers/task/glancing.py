@@ -72,7 +72,7 @@ class TaskGlance:
         if any(run.status != "completed" and run.check_suite_id not in running for run in facts.workflow_runs):
             return False
         failed = {run.check_suite_id for run in facts.workflow_runs if run.conclusion in _FAILED}
-        failed |= {run.suite_id for run in facts.check_runs if run.conclusion in _FAILED}
+        failed |= {run.suite_id for run in facts.check_runs if run.conclusion in _FAILED and run.app_id != self.own_app}
         if sum(suite.conclusion in _FAILED for suite in self.suites) > len(failed):
             return False
         saw = {(run.name, run.status, run.conclusion) for run in facts.check_runs}

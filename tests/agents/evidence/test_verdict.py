@@ -272,6 +272,12 @@ async def test_a_proof_holds_six_times_on_each_side(tmp_path, sandbox, every_rep
     assert odd_call or [sum(side in run for run in repo.runs) for side in ("on the base", "on the head")] == [6, 6]
 
 
+async def test_a_test_that_trips_over_the_files_that_it_left_still_proves_a_fix(tmp_path, sandbox, every_repeat):
+    command = "mkdir out && grep -q good state"
+    evidence = await Project(tmp_path, sandbox, {"state": "bad"}).verify({"state": "good"}, command)
+    assert lists(evidence) == {"fixed": [command]}
+
+
 async def test_only_a_cache_that_goes_by_content_outlasts_a_version(tmp_path, sandbox):
     mark = "mkdir -p .autodev-cache/go; echo >> .autodev-cache/go/runs; echo >> .autodev-cache/runs"
     command = f"{mark}; echo $(wc -l < .autodev-cache/go/runs) $(wc -l < .autodev-cache/runs); grep -q good state"

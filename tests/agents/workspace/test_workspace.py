@@ -11,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.workspace import GitError, OutsideCheckout, Workspaces
+from autodev.agents.workspace.git import Git
 from autodev.agents.workspace.mirror import BranchExists
 from support.git import Executable, Symlink, check_out, commit, git, make_checkout, make_repository, write_files
 
@@ -132,6 +133,25 @@ async def test_a_write_is_seen_whoever_makes_it(tmp_path, workspaces):
     assert await changed(checkout) == []
     (Workspaces(workspaces.root).existing("run").path / "c").write_text("by another process")
     assert await changed(workspaces.existing("run")) == ["c"]
+
+
+async def test_files_that_a_cancelled_restore_left_half_written_are_not_taken_for_work(tmp_path, monkeypatch):
+    workspaces, run = Workspaces(tmp_path / "data"), Git.run
+    checkout = await check_out(workspaces, make_repository(tmp_path / "origin", {"a": "a", "b": "b"}))
+    checkout.resolve("a").write_text("work")
+    await checkout.restore(patch := await checkout.patch())
+    assert await workspaces.unsaved("run") == patch
+
+    async def cancelled_before_writing(self, command, *arguments, **options):
+        if command == "checkout-index":
+            raise asyncio.CancelledError
+        return await run(self, command, *arguments, **options)
+
+    checkout.resolve("b").write_text("stray")
+    monkeypatch.setattr(Git, "run", cancelled_before_writing)
+    with pytest.raises(asyncio.CancelledError):
+        await checkout.restore(patch)
+    assert await workspaces.unsaved("run") is None
 
 
 async def test_a_write_to_a_hard_link_is_seen_under_each_name(tmp_path):
