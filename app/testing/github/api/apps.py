@@ -1,6 +1,8 @@
 """Endpoints about the App, its installations, its deliveries, and people."""
 
 import secrets
+from collections.abc import Iterator
+from itertools import islice
 
 from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, PERSON, Call, Reply, Routes
 from autodev.app.testing.github.contents import ROLES
@@ -84,9 +86,9 @@ def get_hook_config(call: Call) -> Json:
     return {"url": call.github.webhook_url or "", "content_type": "json", "secret": "********", "insecure_ssl": "0"}
 
 
-def _recent_deliveries(call: Call) -> list[Delivery]:
+def _recent_deliveries(call: Call) -> Iterator[Delivery]:
     oldest = call.github.clock.now() - DELIVERY_WINDOW
-    return [delivery for delivery in reversed(call.github.webhooks.deliveries) if delivery.at >= oldest]
+    return (delivery for delivery in reversed(call.github.webhooks.deliveries) if delivery.at >= oldest)
 
 
 def _delivery(delivery: Delivery) -> Json:
@@ -112,12 +114,13 @@ def list_deliveries(call: Call) -> Reply:
     if cursor := call.query.get("cursor"):
         if not cursor.removeprefix("v1_").isdecimal():
             raise Refusal(400, "Invalid cursor")
-        deliveries = [delivery for delivery in deliveries if delivery.id <= int(cursor.removeprefix("v1_"))]
+        newest = int(cursor.removeprefix("v1_"))
+        deliveries = (delivery for delivery in deliveries if delivery.id <= newest)
     if status := call.query.get("status"):  # A delivery that timed out has neither.
         codes = range(400, 600) if status == "failure" else range(200, 400)
-        deliveries = [delivery for delivery in deliveries if delivery.status_code in codes]
-    shown, rest = deliveries[: call.per_page], deliveries[call.per_page :]
-    links = {"Link": call.link("next", cursor=f"v1_{rest[0].id}")} if rest else {}
+        deliveries = (delivery for delivery in deliveries if delivery.status_code in codes)
+    shown, rest = list(islice(deliveries, call.per_page)), next(deliveries, None)
+    links = {"Link": call.link("next", cursor=f"v1_{rest.id}")} if rest else {}
     return Reply(200, [_delivery(delivery) for delivery in shown], links)
 
 
