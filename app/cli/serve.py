@@ -40,6 +40,18 @@ def worker(
     _run(plugin or [], host, port, receive=False, work=True)
 
 
+def _limit_fragmentation() -> None:
+    """Keep glibc from holding freed memory in a heap for each thread, and from putting large blocks in any heap."""
+    import ctypes
+    import platform
+
+    m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
+    if platform.libc_ver()[0] == "glibc":
+        # Both thresholds lie above asyncio's read buffer, which would otherwise cost system calls at each read.
+        for option, value in {m_arena_max: 1, m_mmap_threshold: 2**19, m_trim_threshold: 2**20}.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def _run(plugins: list[str], host: str | None, port: int | None, *, receive: bool, work: bool) -> None:
     import asyncio
 
@@ -49,6 +61,7 @@ def _run(plugins: list[str], host: str | None, port: int | None, *, receive: boo
     from autodev.app.framework.loading import load_routers
     from autodev.app.web.server import open_server, open_worker
 
+    _limit_fragmentation()
     flags = {"AUTODEV_HOST": host, "PORT": port}
     environ = read_environment() | {name: str(value) for name, value in flags.items() if value is not None}
     configure_logging(ServiceSettings.load(environ).log_level, Redactor(environ))
