@@ -47,8 +47,8 @@ def _limit_fragmentation() -> None:
 
     m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
     if platform.libc_ver()[0] == "glibc":
-        # Both thresholds lie above asyncio's read buffer, which would otherwise cost system calls at each read.
-        for option, value in {m_arena_max: 1, m_mmap_threshold: 2**19, m_trim_threshold: 2**20}.items():
+        # With lower thresholds, a task would keep giving memory back and asking for it again.
+        for option, value in {m_arena_max: 1, m_mmap_threshold: 2**21, m_trim_threshold: 2**26}.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 
