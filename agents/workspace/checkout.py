@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -128,8 +127,7 @@ class Checkout:
     async def written_since(self, time: int, suffix: str) -> list[Path]:
         """The regular files with this ending that are newer than `time`, ignored or not, outside `node_modules`."""
         async with self.lock:
-            named = await run_uninterrupted(lambda: self._worktree.stamps.find(suffix, skipped="node_modules"))
-            return [file for file in named if _is_newer(file, time)]
+            return await run_uninterrupted(lambda: self._worktree.stamps.written_since(time, suffix, "node_modules"))
 
     async def snapshot(self) -> str:
         """The id of the tree that the files now make."""
@@ -170,11 +168,3 @@ class Checkout:
         commit = await self.objects.commit(await self.snapshot(), message, parents, at=at, signoff=signoff)
         await self.mirror.fetch(str(self._worktree.git_dir), [commit])
         return commit
-
-
-def _is_newer(file: Path, time: int) -> bool:
-    try:
-        status = file.lstat()
-    except OSError:
-        return False
-    return stat.S_ISREG(status.st_mode) and status.st_mtime_ns > time

@@ -9,6 +9,7 @@ ceases to match, and what has no matching stamp is written anew.
 import contextlib
 import marshal
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from itertools import chain, filterfalse
@@ -74,14 +75,14 @@ class Stamps:
             write_atomically(self._file, marshal.dumps((self._folders, self._files)))
             self._loaded, self._unsaved = _stamp(os.fsencode(self._file)), 0
 
-    def find(self, suffix: str, skipped: str) -> list[Path]:
-        """What has a name with this ending, in no folder called `skipped` and behind no symlink.
+    def written_since(self, time: int, suffix: str, skipped: str) -> list[Path]:
+        """The regular files with this ending that are newer, in no folder called `skipped` and behind no symlink.
 
         A folder whose stamp matches is not read, since its names are the tree's.
         """
         self._load()
         ending, folders = os.fsencode(suffix), {path for path, _ in self._folders.values()}
-        found = {self._at(path) for path, _ in self._files.values() if path.endswith(ending)}
+        found = {path for path, _ in self._files.values() if path.endswith(ending)}
         pending = [b"", *(path for path, _ in self._changed(self._folders))]
         while pending:
             if skipped in os.fsdecode(path := pending.pop()).split("/") or not _is_real(self._at(path)):
@@ -91,8 +92,10 @@ class Stamps:
                     if each.is_dir(follow_symlinks=False):
                         pending += {_join(path, each.name)} - folders
                     elif each.name.endswith(ending):
-                        found.add(self._at(_join(path, each.name)))
-        return sorted(file for file in found if skipped not in file.relative_to(self._root).parts and _is_real(file))
+                        found.add(_join(path, each.name))
+        with _opened(self._root) as root:
+            newer = [self._at(path) for path in found if _is_newer(path, root, time)]
+        return sorted(file for file in newer if skipped not in file.relative_to(self._root).parts and _is_real(file))
 
     def _load(self) -> None:
         """Read the file, if another process has written it or the folder is another."""
@@ -141,6 +144,14 @@ def file_time(folder: Path) -> int:
 
 def _is_real(path: Path) -> bool:
     return os.path.realpath(path) == str(path)
+
+
+def _is_newer(path: bytes, root: int, time: int) -> bool:
+    try:
+        status = os.lstat(path, dir_fd=root)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_mtime_ns > time
 
 
 def _join(folder: bytes, name: bytes) -> bytes:
