@@ -9,8 +9,8 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -96,8 +96,8 @@ class Unconfined(Isolated):
         folder = self._at(WORKDIR) if self._at(WORKDIR).is_dir() else self._at(HOME)
         with tempfile.TemporaryFile() as printed:  # A pipe would stay open for as long as any server lives.
             process = await asyncio.create_subprocess_exec(
-                shutil.which("bash") or "/bin/sh",
-                file,
+                *(sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py")),
+                *(shutil.which("bash") or "/bin/sh", file),
                 cwd=folder,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -111,7 +111,7 @@ class Unconfined(Isolated):
                 timed_out = process.returncode is None
             finally:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                    process.terminate()
                 code = await process.wait()
             output = Output(spec.max_output)
             printed.seek(0)

@@ -1,10 +1,14 @@
 """Running with no isolation looks, to a command and to its caller, like running in the sandbox."""
 
+import asyncio
 import os
 from pathlib import Path
 
+import pytest
+
 from autodev.agents.sandbox import Mount
 from autodev.agents.sandbox.unconfined import Unconfined
+from support.environments import until
 from support.git import make_checkout, write_files
 
 
@@ -26,3 +30,25 @@ async def test_folders_are_lent_at_stable_paths_and_come_back_also_after_a_time_
     assert (await sandbox.run(checkout, "sleep 60", timeout=0.01, mounts=mounts)).timed_out
     assert [(tmp_path / name).read_text() for name in ("deps/hidden", "modules/m")] == ["copy\n", "module\n"]
     assert "a" in await checkout.files()
+
+
+@pytest.mark.parametrize(("then", "code"), [("exit 3", 3), ("kill 0", 143), ("sleep 60", 137)])
+async def test_a_server_that_detaches_ends_with_its_command(tmp_path, then, code):
+    checkout, sandbox = await make_checkout(tmp_path, {"a": ""}), Unconfined(tmp_path / "root", [], {})
+    ran = await sandbox.run(checkout, f"{detaching(tmp_path)}; {then}", timeout=2 if code == 137 else 30)
+    assert (ran.exit_code, ran.timed_out) == (code, code == 137)
+    assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+
+
+async def test_and_with_one_that_is_cancelled(tmp_path):
+    checkout, sandbox = await make_checkout(tmp_path, {"a": ""}), Unconfined(tmp_path / "root", [], {})
+    running = asyncio.create_task(sandbox.run(checkout, f"{detaching(tmp_path)}; sleep 60", timeout=30))
+    await until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+    running.cancel()
+    await asyncio.wait([running])
+    assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+
+
+def detaching(folder):
+    """Starts a server in a session of its own, with no variable to know it by, and notes the id of its worker."""
+    return f"(setsid env -i sh -c 'sleep 60 & echo $! >{folder}/pid; wait' &); until [ -s {folder}/pid ]; do :; done"
