@@ -11,6 +11,7 @@ import subprocess
 import aiohttp
 import pytest
 import yaml
+from aiohttp import web
 
 from autodev.app.core.metrics import Measures
 from autodev.app.ops import alerts
@@ -44,14 +45,15 @@ def test_promtool_tests_every_rule():
 
 
 @contextlib.asynccontextmanager
-async def prometheus(folder, url):
-    """With the shipped files. Beside the job `autodev`, the job `twice` sees the service as two nodes."""
+async def prometheus(folder, url, **jobs):
+    """With the shipped files. Each further job sees the same address as so many nodes."""
     config = yaml.safe_load((shutil.copytree(SHIPPED, folder) / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "3s", "evaluation_interval": "1s"}
     [job], targets = config["scrape_configs"], [url.removeprefix("http://")]
     job["static_configs"] = [{"targets": targets}]
-    nodes = [{"targets": targets, "labels": {"instance": name}} for name in "ab"]
-    config["scrape_configs"].append(job | {"job_name": "twice", "static_configs": nodes})
+    for name, count in jobs.items():
+        nodes = [{"targets": targets, "labels": {"instance": f"node-{each}"}} for each in range(count)]
+        config["scrape_configs"].append(job | {"job_name": name, "static_configs": nodes})
     (folder / "prometheus.yml").write_text(json.dumps(config))
     (folder / "autodev-token").write_text(f"{TOKEN}\n")
     with socket.socket() as free:
@@ -89,19 +91,14 @@ async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert
     await world.restart(AUTODEV_METRICS_TOKEN=TOKEN)
     url = world.harness.server.url
     async with prometheus(tmp_path / "prometheus", url) as query, keeping_time(world.clock):
-        await query("count(autodev_task_starts_total == 0) == 3", until=True)
+        await query("count(autodev_task_starts_total == 0) == 1", until=True)
         await world.handed_over()
-        await query("count(increase(autodev_hand_over_seconds_count[10m]) > 0) == 3", until=True)
+        await query("count(increase(autodev_hand_over_seconds_count[10m]) > 0) == 1", until=True)
 
         for expression in QUERIES:
             assert await query(filled(expression, "autodev")), expression
         for name in set(re.findall(r"autodev_\w+", " ".join([*QUERIES, *(rule["expr"] for rule in RULES)]))):
             assert await query(name), name
-        # With `increase` taken out, a figure of the database is the same however many nodes report it.
-        steady = [each for each in QUERIES if not re.search("_node_|_seconds{", each)]
-        for expression in (re.sub(r"increase(\([^\[]+)\[[^\]]+\]", r"\1", each) for each in steady):
-            one, two = [await query(filled(expression, job)) for job in ("autodev", "twice")]
-            assert sorted(each["value"][1] for each in one) == sorted(each["value"][1] for each in two), expression
 
         assert await query('ALERTS{alertstate="firing", alertname!="AutoDevDown"}') == []
         for number in range(101):
@@ -111,3 +108,23 @@ async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert
 
     text = (await telemetry.scrape(url)).text
     subprocess.run([need("promtool", "prometheus"), "check", "metrics"], input=text, text=True, check=True)
+
+
+@pytest.mark.needs_tools
+async def test_a_figure_of_the_database_is_the_same_however_many_nodes_report_it(world, tmp_path, aiohttp_raw_server):
+    await world.handed_over()
+    # A saved page, since a live one changes between scrapes. With no zeros, since their sum is also their maximum.
+    page = re.sub(r"(?m)^(\w.*) \S+$", r"\1 1", (await telemetry.scrape(world.harness.server.url)).text)
+
+    async def answer(request):
+        return web.Response(text=page)
+
+    server = await aiohttp_raw_server(answer)
+    async with prometheus(tmp_path / "prometheus", f"http://127.0.0.1:{server.port}", twice=2) as query:
+        await query("sum(up) == 3", until=True)
+        for panel in (each for each in QUERIES if "_node_" not in each):
+            expression = re.sub(r"increase(\([^\[]+)\[[^\]]+\]", r"\1", panel)
+            answers = [await query(filled(expression, job)) for job in ("autodev", "twice")]
+            one, two = ({str(each["metric"]): each["value"][1] for each in answer} for answer in answers)
+            assert one, expression
+            assert one == two, expression
