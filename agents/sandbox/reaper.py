@@ -1,10 +1,12 @@
 """A script that runs a command and then ends all that it started, servers that have detached too. For Linux.
 
+The command's environment comes as JSON on standard input, since Python may need another to start, and adds to it.
 SIGTERM ends the command early. The exit code is the command's, or 128 plus the signal that ended it.
 """
 
 import contextlib
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -17,12 +19,15 @@ _SET_CHILD_SUBREAPER = 36
 def main(command: list[str]) -> int:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become this process's children.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGKILL))
+    shell = None
     try:
-        shell = subprocess.Popen(command, start_new_session=True)
+        shell = subprocess.Popen(command, env=json.load(sys.stdin), stdin=subprocess.DEVNULL, start_new_session=True)
         while (ended := os.wait())[0] != shell.pid:  # Orphans too: a test may wait for its server's id to go.
             pass
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if shell:  # Its whole group first: one generation at a time would not catch up with a script that calls itself.
+            _kill(-shell.pid)
         while killed := [child for child in _children() if _kill(child)]:
             for child in killed:
                 os.waitpid(child, 0)
@@ -43,7 +48,7 @@ def _children() -> list[int]:
 def _kill(process: int) -> bool:
     try:
         os.kill(process, signal.SIGKILL)
-    except PermissionError:  # It was started with sudo.
+    except (ProcessLookupError, PermissionError):  # The group is empty, or it was started with sudo.
         return False
     return True
 

@@ -6,6 +6,7 @@ moved below one root while a command runs, and paths are translated on the way i
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -99,15 +100,14 @@ class Unconfined(Isolated):
                 *(sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py")),
                 *(shutil.which("bash") or "/bin/sh", file),
                 cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=printed,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
             try:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), spec.timeout)
+                    await asyncio.wait_for(process.communicate(json.dumps(env).encode()), spec.timeout)
                 timed_out = process.returncode is None
             finally:
                 with contextlib.suppress(ProcessLookupError):
