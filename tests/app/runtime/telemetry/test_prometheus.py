@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 
 import aiohttp
 import pytest
@@ -63,7 +64,10 @@ async def prometheus(folder, url, **jobs):
     process = await asyncio.create_subprocess_exec(need("prometheus"), *flags, cwd=folder)
 
     async def query(expression, *, until=False):
+        """With `until`, wait for an answer that is not empty. One slow scrape empties them all until the next."""
+        deadline = time.monotonic() + 150
         while process.returncode is None:
+            assert time.monotonic() < deadline, f"no answer to {expression}"
             with contextlib.suppress(aiohttp.ClientError):
                 async with aiohttp.request("POST", f"http://{address}/api/v1/query", data={"query": expression}) as got:
                     answer = await got.json()
@@ -96,9 +100,9 @@ async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert
         await query("count(increase(autodev_hand_over_seconds_count[10m]) > 0) == 1", until=True)
 
         for expression in QUERIES:
-            assert await query(filled(expression, "autodev")), expression
+            await query(filled(expression, "autodev"), until=True)
         for name in set(re.findall(r"autodev_\w+", " ".join([*QUERIES, *(rule["expr"] for rule in RULES)]))):
-            assert await query(name), name
+            await query(name, until=True)
 
         assert await query('ALERTS{alertstate="firing", alertname!="AutoDevDown"}') == []
         for number in range(101):
@@ -111,6 +115,7 @@ async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert
 
 
 @pytest.mark.needs_tools
+@pytest.mark.timeout(400)
 async def test_a_figure_of_the_database_is_the_same_however_many_nodes_report_it(world, tmp_path, aiohttp_raw_server):
     await world.handed_over()
     # A saved page, since a live one changes between scrapes. With no zeros, since their sum is also their maximum.
@@ -124,7 +129,6 @@ async def test_a_figure_of_the_database_is_the_same_however_many_nodes_report_it
         await query("sum(up) == 3", until=True)
         for panel in (each for each in QUERIES if "_node_" not in each):
             expression = re.sub(r"increase(\([^\[]+)\[[^\]]+\]", r"\1", panel)
-            answers = [await query(filled(expression, job)) for job in ("autodev", "twice")]
+            answers = [await query(filled(expression, job), until=True) for job in ("autodev", "twice")]
             one, two = ({str(each["metric"]): each["value"][1] for each in answer} for answer in answers)
-            assert one, expression
             assert one == two, expression
