@@ -128,9 +128,7 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 
 
-@pytest.mark.faults
-@pytest.mark.settings(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11")
-async def test_if_github_counts_all_writes_as_content_nothing_is_lost_or_doubled_and_it_is_not_hammered(world):
+async def refusals_in_three_tasks_when_all_writes_count(world):
     limits = world.github.limits
     limits.writes_per_minute, limits.writes_per_hour, limits.all_writes_count = 11, 12, True
     issues = [world.labelled(world.repository(name)) for name in ("one", "two", "three")]
@@ -138,12 +136,22 @@ async def test_if_github_counts_all_writes_as_content_nothing_is_lost_or_doubled
         await world.published(issue)
         world.assert_one_of_each(issue)
     assert (len(world.asked(PLANNER)), len(world.asked(CODER))) == (3, 6)
-    # Only a refused write that creates no content tells that all count. Each task can have one under way,
-    # and slowed writes leave a second apart, which the test clock passes before the first is answered.
-    refused = [request for request in world.github.requests if request.status in (403, 429)]
-    telling = {round(request.at) for request in refused if not request.matches("POST", "/(comments|pulls)$")}
-    assert len({second for second in telling if second - 1 not in telling}) in (1, 2)
-    assert len(refused) <= 6
+    return [request for request in world.github.requests if request.status in (403, 429)]
+
+
+@pytest.mark.faults
+@pytest.mark.settings(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11")
+async def test_if_github_counts_all_writes_as_content_nothing_is_lost_or_doubled_and_it_is_not_hammered(world):
+    # Each task can have a write under way at each of the two refusals that tell.
+    assert 2 <= len(await refusals_in_three_tasks_when_all_writes_count(world)) <= 6
+
+
+# One step at a time: side by side, one write's pause moves the test clock while another is on its way.
+@pytest.mark.faults
+@pytest.mark.settings(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11", AUTODEV_CONCURRENCY="1")
+async def test_two_refused_writes_that_create_no_content_tell_that_and_no_write_is_refused_after_them(world):
+    refused = await refusals_in_three_tasks_when_all_writes_count(world)
+    assert [bool(request.matches("POST", "/(comments|pulls)$")) for request in refused] == [False, True, False]
 
 
 @pytest.mark.settings(AUTODEV_CATCH_UP_SECONDS="15")
