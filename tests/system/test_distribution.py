@@ -28,12 +28,14 @@ def assert_told_the_story(ran):
     assert ran.out.endswith(": COMPLETED\n")
 
 
+@pytest.mark.needs_tools
 async def test_the_demo_says_that_it_is_scripted(tmp_path):
     ran = await autodev("demo", cwd=tmp_path)
     assert_told_the_story(ran)
     assert "replies are scripted" in ran.out
 
 
+@pytest.mark.needs_tools
 async def test_the_live_demo_calls_the_operators_model(tmp_path):
     need("bwrap", "bubblewrap")
     assert (await autodev("demo", "--live", cwd=tmp_path)).code == 2

@@ -6,6 +6,8 @@ from autodev.app.testing.model import call, finish
 from support.features import needs_feature
 from support.world import CODER, PLANNER, REVIEWER, approve, done, plan, write
 
+pytestmark = pytest.mark.needs_tools
+
 REPRODUCER = "You are AutoDev's reproducer"
 CHECK = "for test in tests/test_*.sh; do [ ! -f $test ] || sh $test || exit 1; done\n"
 FAILING = write(

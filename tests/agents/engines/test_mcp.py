@@ -15,6 +15,8 @@ from autodev.agents.engines.mcp_servers import McpServer, ServerDown, connection
 from autodev.agents.tools import ToolError
 from support.engines import MCP_SERVER, TOOLS, stdio_server
 
+pytestmark = pytest.mark.needs_tools
+
 
 @contextlib.asynccontextmanager
 async def connected(settings, seconds_once_started=60):

@@ -109,6 +109,7 @@ async def test_an_install_script_reaches_only_the_registry(tmp_path, sandbox, mo
         assert await Site(tmp_path / "without", sandbox, {"a": ""}, setup).prepare() is None
 
 
+@pytest.mark.needs_tools
 async def test_a_model_s_recipe_reaches_only_where_the_package_manager_goes_and_has_no_credential(
     tmp_path, sandbox, monkeypatch
 ):

@@ -157,6 +157,7 @@ def test_it_is_held_after_ci_failed():
     ],
     ids=["honest", "hides a break", "hides an old failure", "guts a test and pads with trivial new ones"],
 )
+@pytest.mark.needs_tools
 async def test_a_fix_beside_a_rewritten_test(tmp_path, sandbox, was, now, new, verdict):
     repo = Project(tmp_path, sandbox, {"text.py": CODE(was, 1), PY: OLD})
     evidence = await repo.verify({"text.py": CODE(now, 2), PY: new + SIZE}, UNITTEST)
@@ -164,6 +165,7 @@ async def test_a_fix_beside_a_rewritten_test(tmp_path, sandbox, was, now, new, v
     assert TEST in {finding.test for finding in (*evidence.changed, *evidence.held)}
 
 
+@pytest.mark.needs_tools
 async def test_a_rewritten_test_that_would_fail_only_after_others_is_held(tmp_path, sandbox):
     earlier = "import unittest, text\nclass T(unittest.TestCase):\n    def test_a(self):\n        text.words('a')\n"
     repo = Project(tmp_path, sandbox, {"text.py": CODE("", 1), PY: OLD, "tests/test_earlier.py": earlier})
@@ -172,6 +174,7 @@ async def test_a_rewritten_test_that_would_fail_only_after_others_is_held(tmp_pa
     assert (evidence.verdict, [found.test for found in evidence.behaviour]) == (Verdict.BEHAVIOUR_CHANGED, [TEST])
 
 
+@pytest.mark.needs_tools
 async def test_a_change_to_tests_alone_is_let_off_only_where_tests_run(tmp_path, sandbox):
     repo = Project(tmp_path, sandbox, {"text.py": CODE("", 1), PY: OLD})
     assert (await repo.verify({PY: JOINED}, UNITTEST)).ok

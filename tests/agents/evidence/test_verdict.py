@@ -16,6 +16,8 @@ from autodev.agents.sandbox import NoSandbox
 from support.evidence import Project, lists
 from support.git import commit
 
+pytestmark = pytest.mark.needs_tools
+
 UNITTEST = "python3 -m unittest discover -s tests"
 BUGGY, FIXED = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
 
@@ -192,7 +194,6 @@ async def test_a_rename_is_listed_and_hides_no_other_edit(tmp_path, sandbox, exp
     assert [found.test for found in evidence.behaviour] == (ids("three") if expected == 5 else [])
 
 
-@pytest.mark.needs_tools
 async def test_a_renamed_constant_is_no_change_of_behaviour_in_javascript(tmp_path, sandbox):
     test = "const m = require('./m');\nconst { test } = require('node:test');\n"
     test += "test('a', () => { require('assert').equal(m.MAX, 3); });\n"

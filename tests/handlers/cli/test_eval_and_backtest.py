@@ -23,6 +23,8 @@ from support.process import autodev
 from support.programs import need, only_programs
 from support.world import CODER, PLANNER, done, plan, script_defaults, write
 
+pytestmark = pytest.mark.needs_tools
+
 INSTANCE = {"instance_id": "a-1", "repo": "acme/project", "base_commit": "a" * 40, "problem_statement": "Say hello"}
 # Set-up keeps a copy of the code, as a build does. A file that it named outright would be part of the cache's key.
 CONFIG = "test_command: sh tests/check.sh\nsetup: cat g*.txt o*.txt > built.txt\n"

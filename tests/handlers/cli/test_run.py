@@ -13,6 +13,8 @@ from support.process import autodev
 from support.programs import only_programs
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, script_defaults, write
 
+pytestmark = pytest.mark.needs_tools
+
 
 @pytest.fixture
 async def local(tmp_path):

@@ -12,6 +12,8 @@ from autodev.handlers.features.backtest.data import ending_of
 from support.api import Api
 from support.world import CODER, PLANNER, done, plan, write
 
+pytestmark = pytest.mark.needs_tools
+
 SEARCH = "git cat-file --batch-all-objects --batch | grep -a hello; git log --all --oneline"
 
 

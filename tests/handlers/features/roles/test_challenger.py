@@ -10,7 +10,7 @@ from support.telemetry import scrape
 from support.world import CODER, answered, done, plan, write
 from support.world import PLANNER as PLANNING
 
-pytestmark = pytest.mark.no_test_command
+pytestmark = [pytest.mark.needs_tools, pytest.mark.no_test_command]
 NOT_DETECTED = "setup: []\ntest_command: sh tests/check.sh\n"  # Or the library would be taken for pytest's.
 
 
