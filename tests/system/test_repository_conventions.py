@@ -266,6 +266,7 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
 
 
 @pytest.mark.settings(AUTODEV_MAX_COST_USD="0.001", AUTODEV_MAX_COST_USD_CEILING="5")
+@pytest.mark.faults
 async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world):
     world.model.script(PLANNER, plan(question="Which greeting?"), about="question")
     issues = {}

@@ -52,6 +52,7 @@ async def test_one_query_covers_a_repository_and_wakes_only_the_task_that_change
     ],
     ids=["merge", "issue closed", "issue deleted", "label removed", "push"],
 )
+@pytest.mark.faults
 async def test_what_no_webhook_told_is_noticed_within_the_hour(world, deed, state):
     issue, pull = await handed_over_unheard(world)
     deed(issue, pull)
@@ -67,6 +68,7 @@ async def test_what_no_webhook_told_is_noticed_within_the_hour(world, deed, stat
     ],
     ids=["check", "conflict"],
 )
+@pytest.mark.faults
 async def test_a_late_failure_or_a_conflict_that_no_webhook_told_is_mended(world, deed):
     _, pull = await handed_over_unheard(world)
     world.model.script(FIXER, write("hello there\n"), done())
@@ -75,6 +77,7 @@ async def test_a_late_failure_or_a_conflict_that_no_webhook_told_is_mended(world
     assert pull.repo.read(pull.head, "greeting.txt") == "hello there\n"
 
 
+@pytest.mark.faults
 async def test_a_workflow_that_could_not_start_is_noticed_though_it_has_no_check(world):
     issue, pull = await handed_over_unheard(world)
     pull.repo.add_run(pull.head_sha, "Nightly", conclusion="startup_failure")
@@ -83,6 +86,7 @@ async def test_a_workflow_that_could_not_start_is_noticed_though_it_has_no_check
 
 
 @pytest.mark.settings(AUTODEV_CATCH_UP_SECONDS="300")
+@pytest.mark.faults
 async def test_a_lost_review_comes_from_the_delivery_log(world):
     _, pull = await handed_over_unheard(world)
     world.model.script(CODER, write("hello there\n"), answered)
@@ -180,6 +184,7 @@ def _half_hidden(answer):
     ],
     ids=["unknown field", "partial data", "outage", "rate limit"],
 )
+@pytest.mark.faults
 async def test_without_graphql_a_task_looks_for_itself(world, break_graphql):
     issue, pull = await handed_over_unheard(world)
     break_graphql(world.github)
@@ -190,6 +195,7 @@ async def test_without_graphql_a_task_looks_for_itself(world, break_graphql):
     assert await world.state(issue) == "COMPLETED"
 
 
+@pytest.mark.faults
 async def test_a_conflict_that_graphql_never_works_out_is_mended(world):
     def undecided(answer):
         answer["data"]["repository"]["n0"]["mergeable"] = "UNKNOWN"

@@ -26,6 +26,7 @@ async def greet(ctx: Context) -> None:
 
 
 @pytest.mark.sqlite  # On PostgreSQL a second service is welcome.
+@pytest.mark.faults
 async def test_it_serves_a_plugin_beside_the_bot_and_stops_cleanly_in_mid_step(harness, tmp_path):
     harness.environ["PATH"] = only_programs(tmp_path / "bin", "git", "bwrap")
     (tmp_path / "greeter.py").write_text(PLUGIN)

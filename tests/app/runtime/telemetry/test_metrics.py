@@ -114,6 +114,7 @@ async def test_without_the_database_a_node_still_reports_its_own(harness, monkey
     assert said.lasting == {}
 
 
+@pytest.mark.faults
 async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention(world):
     empty = await scrape(world.harness.server.url)
     assert set(empty.lasting.values()) == {0}

@@ -48,6 +48,7 @@ def bot(handler):
 
 
 @pytest.mark.no_test_command
+@pytest.mark.faults
 async def test_a_task_is_one_trace_across_a_restart_and_holds_no_text(collector, world, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE", "content")
     await world.restart(**{ENDPOINT: collector.url}, OTEL_EXPORTER_OTLP_HEADERS="x-key=collector%20key")

@@ -201,6 +201,7 @@ async def test_an_upload_gets_no_registry_credentials(world, api, setting):
 
 
 @pytest.mark.no_test_command
+@pytest.mark.faults
 async def test_a_repeated_request_starts_one_job(world, api):
     world.repository()
     for send, other in (
