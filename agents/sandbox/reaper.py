@@ -1,6 +1,6 @@
 """A script that runs a command and then ends all that it started, servers that have detached too. For Linux.
 
-The command's environment comes as JSON on standard input, since Python may need another to start, and adds to it.
+The command's variables come as JSON on standard input. This script's own are the job's, which Python may need to start.
 SIGTERM ends the command early. The exit code is the command's, or 128 plus the signal that ended it.
 """
 
